@@ -1,0 +1,26 @@
+"""How a model's training data was read, so that later data is read the same way."""
+
+from typing import Literal
+
+from model_specs.record import Record, Shape
+
+
+class Preprocessing(Record):
+    """What a checkpoint remembers of its data.
+
+    A table's scaling is not here: it is part of the model (`ModelSpec.input_scaling`), which therefore
+    takes raw columns however it is called or exported.
+    """
+
+    kind: Literal["image", "table"]
+    shape: Shape
+    """(height, width, channels) of an image; (features,) of a table row."""
+    pixel_max: float = 1.0
+    """The stored pixel value that stood for 1."""
+    background: Literal["dark", "light"] | None = None
+    """The ground of the images, where nearly all of them share one."""
+    columns: tuple[str, ...] | None = None
+    """The input columns, in the model's order."""
+    label_column: str | None = None
+    class_names: tuple[str, ...] | None = None
+    """The name of each class, in the order of the logits."""
