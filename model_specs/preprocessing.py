@@ -22,5 +22,7 @@ class Preprocessing(Record):
     columns: tuple[str, ...] | None = None
     """The input columns, in the model's order."""
     label_column: str | None = None
+    label_position: int | None = None
+    """Where the label stood among the input columns, from 0: the guide to a later file with no header."""
     class_names: tuple[str, ...] | None = None
     """The name of each class, in the order of the logits."""

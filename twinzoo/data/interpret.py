@@ -1,0 +1,126 @@
+"""From what a source holds to the data set that a task or a trained model needs."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from model_specs.errors import InputError
+from model_specs.preprocessing import Preprocessing
+from twinzoo.data import pixels, polarity
+from twinzoo.data.contents import Contents, Part, Pictures
+from twinzoo.data.dataset import Dataset, Split
+from twinzoo.data.labels import encode_labels
+from twinzoo.data.request import Request, option
+from twinzoo.data.wording import count, dimensions
+
+
+def interpret(contents: Contents, request: Request) -> Dataset:
+    notes = list(contents.notes)
+    first, *others = contents.parts.values()
+    part, split, preprocessing = _read_inputs(first, request, notes)
+    if part.labels is None and request.needs_labels:
+        raise InputError(
+            f"{part.source} has no labels, and a {request.task} needs them. Put images in a folder a class, "
+            f"name a column with {option('label')}, or pass a file of labels with --labels (y= in Python)."
+        )
+
+    # The training rows settle everything, and the other splits are read as a later file would be.
+    parts, splits = [part], [split]
+    for other in others:
+        part, split, _ = _read_inputs(other, replace(request, like=preprocessing), notes)
+        parts.append(part)
+        splits.append(split)
+    ys, class_names = encode_labels(parts, request, contents.class_names)
+    named = {name: replace(split, y=y) for name, split, y in zip(contents.parts, splits, ys, strict=True)}
+
+    dataset = Dataset(
+        contents.name,
+        preprocessing.replace(class_names=class_names),
+        train=named.pop(next(iter(named))),
+        validation=named.get("validation"),
+        test=named.get("test"),
+        needs_scaling=preprocessing.kind == "table" and not contents.is_scaled,
+        notes=tuple(dict.fromkeys(notes)),
+    )
+    object.__setattr__(dataset, "origin", (contents, request))
+    return dataset
+
+
+def _read_inputs(part: Part, request: Request, notes: list[str]) -> tuple[Part, Split, Preprocessing]:
+    """The part with its labels found, its inputs, and how a model trained on them would read later data."""
+    like = request.like
+    x = _rows(part, part.x, like)
+    values = pixels.survey(part, x)
+
+    found = Preprocessing(kind="table", shape=x.shape[1:])
+    if _holds_images(part, x, values, request, notes):
+        x = pixels.as_images(part, x, request, notes)
+        pixel_max = pixels.find_pixel_max(part, x, values, request)
+        x = _with_polarity(part, x, pixel_max, request, notes)
+        background = None if like else polarity.common_ground(x, pixel_max)
+        found = Preprocessing(kind="image", shape=x.shape[1:], pixel_max=pixel_max, background=background)
+
+    if like and like.shape == (math.prod(found.shape),):
+        x = x.reshape(len(x), -1)
+    if like and x.shape[1:] != like.shape:
+        raise InputError(
+            f"{part.source} has samples of shape {dimensions(found.shape)}, "
+            f"but the model takes {dimensions(like.shape)}."
+        )
+    found = found.replace(
+        columns=part.columns, label_column=part.label_column, label_position=part.label_position
+    )
+    return part, Split(x, ids=part.ids, pixel_max=found.pixel_max), like or found
+
+
+def _rows(part: Part, x: np.ndarray, like: Preprocessing | None) -> np.ndarray:
+    """`x` as numbers, with one sample a row."""
+    if x.dtype.kind not in "biuf" or x.ndim == 0 or x.size == 0:
+        raise InputError(f"{part.source} holds no rows of numbers: its shape is {x.shape}, of {x.dtype}.")
+    if like and like.shape != (1,):
+        one_sample = [like.shape, (math.prod(like.shape),), (like.shape[-1], *like.shape[:-1])]
+        if x.shape in one_sample or (*x.shape, 1) == like.shape:
+            x = x[None]
+    if part.labels is not None and part.labels.shape[:1] != x.shape[:1]:
+        labels = count(len(np.atleast_1d(part.labels)), "label")
+        raise InputError(f"{part.source} has {count(len(x), 'row')} but {labels}.")
+    return x[:, None] if x.ndim == 1 else x
+
+
+def _holds_images(
+    part: Part, x: np.ndarray, values: pixels.Values, request: Request, notes: list[str]
+) -> bool:
+    if x.ndim > 2:
+        if request.kind == "table":
+            raise InputError(
+                f"{part.source} is {dimensions(x.shape)}, and a table has only rows and columns."
+            )
+        return True
+    if request.like:
+        return request.like.kind == "image"
+    if request.kind or request.shape or request.pixel_max:
+        return request.kind != "table"
+    if part.kind:
+        return part.kind == "image"
+    if guess := pixels.looks_like_images(x, values):
+        notes.append(f"Rows of {x.shape[1]:,} values were taken for images; else pass --kind table.")
+    return guess
+
+
+def _with_polarity(
+    part: Part, x: np.ndarray, pixel_max: float, request: Request, notes: list[str]
+) -> np.ndarray:
+    ground = request.like.background if request.like else None
+    if request.polarity == "invert":
+        return np.subtract(pixel_max, x, dtype=np.float32)
+    if request.polarity == "keep" or ground is None:
+        return x
+    if isinstance(part.x, Pictures):
+        x, inverted = polarity.match_ground(x, pixel_max, ground)
+        if inverted:
+            notes.append(
+                f"Inverted {count(inverted, 'image')} to the model's {ground} ground; "
+                "--polarity keep prevents that."
+            )
+    return x

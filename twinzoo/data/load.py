@@ -1,0 +1,99 @@
+"""The one way in for data of any form."""
+
+import os
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from model_specs.errors import InputError, suggest
+from model_specs.preprocessing import Preprocessing
+from twinzoo.data.arrays import as_array
+from twinzoo.data.contents import Contents, Part
+from twinzoo.data.dataset import Dataset
+from twinzoo.data.files import read_path
+from twinzoo.data.interpret import interpret
+from twinzoo.data.named import DATASET_NAMES, read_named
+from twinzoo.data.request import Request, Task
+
+
+def load_data(
+    source: Any,
+    y: Any = None,
+    *,
+    task: Task | None = None,
+    like: Preprocessing | None = None,
+    **options: Any,
+) -> Dataset:
+    """Read a data set, and check it.
+
+    Args:
+        source: A name (`DATASET_NAMES`), a file, a folder, a list of image files, an array, a tensor, a
+            DataFrame, an `(x, y)` pair, or a `Dataset` to read again for another task or model.
+        y: Labels that are apart from `source`: an array or a file.
+        task: What the model will need: classes, numeric targets or, for an autoencoder, no labels.
+        like: A model's preprocessing. The result has its shape, column order and class numbers.
+        **options: What the data leaves open: `label`, `id_column`, `ignore`, `kind`, `shape`, `pixel_max`,
+            `polarity`, `header`, `delimiter`, `decimal`, `encoding`, and the `seed` of generated data.
+
+    Raises:
+        InputError: The data is damaged, ambiguous or unfit for the model.
+    """
+    known = [field.name for field in fields(Request)]
+    for name in options.keys() - known:
+        raise InputError(f"load_data has no option {name!r}. {suggest(name, known)}")
+    if options.get("shape") is not None:
+        options["shape"] = tuple(options["shape"])
+    asked = {key: value for key, value in dict(options, task=task, like=like).items() if value is not None}
+    if isinstance(source, tuple) and len(source) == 2 and y is None:
+        source, y = source
+
+    if isinstance(source, Dataset):
+        contents, earlier = source.origin or (_contents_of(source), Request())
+        request = replace(earlier, **asked)
+        if request == earlier and y is None:
+            return source
+    else:
+        request = Request(**asked)
+        contents = _read(source, request)
+    return interpret(contents if y is None else _with_labels(contents, y, request), request)
+
+
+def _read(source: Any, request: Request) -> Contents:
+    if isinstance(source, str) and source in DATASET_NAMES:
+        return read_named(source, request)
+    if isinstance(source, str | os.PathLike):
+        return read_path(Path(source), request)
+    return Contents("array", {"train": Part("The array", as_array(source, "The data"))})
+
+
+def _with_labels(contents: Contents, y: Any, request: Request) -> Contents:
+    if len(contents.parts) > 1:
+        raise InputError(f"{contents.name} has several splits, so one set of labels cannot go with it.")
+    labels = as_array(y, "y")
+    return replace(
+        contents, parts={name: replace(part, labels=labels) for name, part in contents.parts.items()}
+    )
+
+
+def _contents_of(dataset: Dataset) -> Contents:
+    """The contents of a data set that was built or changed by hand."""
+    read = dataset.preprocessing
+    parts = {}
+    for name, split in dataset.splits.items():
+        labels = split.y
+        if labels is not None and labels.ndim == 1 and read.class_names:
+            labels = np.array(read.class_names)[labels]
+        parts[name] = Part(
+            dataset.name,
+            split.x,
+            labels,
+            split.ids,
+            read.kind,
+            split.pixel_max,
+            read.columns,
+            read.label_column,
+            read.label_position,
+        )
+    return Contents(dataset.name, parts, read.class_names, is_scaled=not dataset.needs_scaling)

@@ -1,0 +1,46 @@
+"""Light ink on a dark ground, or dark ink on light paper: a model knows only the one it was trained on."""
+
+from typing import Literal
+
+import numpy as np
+
+from twinzoo.data.memory import sample
+
+Ground = Literal["dark", "light"]
+
+
+def common_ground(x: np.ndarray, pixel_max: float) -> Ground | None:
+    """The plain ground that nearly all the images have, provided that none of them has the opposite one."""
+    images = sample(x, 1_000).mean(axis=3, dtype=np.float32) / pixel_max
+    level = np.median(_border(images), axis=1)
+    grounds: dict[Ground, np.ndarray] = {"dark": level < 0.2, "light": level > 0.7}
+    for ground, is_plain in grounds.items():
+        if is_plain.mean() >= 0.9 and not _oppose(images, ground).any():
+            return ground
+    return None
+
+
+def match_ground(x: np.ndarray, pixel_max: float, ground: Ground) -> tuple[np.ndarray, int]:
+    """The images with those on the opposite ground inverted, and how many that were."""
+    opposed = [row for row, image in enumerate(x) if _oppose(image.mean(axis=2)[None] / pixel_max, ground)[0]]
+    matched = x.copy() if opposed else x
+    for row in opposed:
+        ink = x[row] if ground == "light" else pixel_max - x[row]
+        # Paper is never quite white, and what is left of it would lie on the whole image as a haze.
+        haze = np.median(_border(ink[None]), axis=1)
+        ink = np.clip((ink - haze) * pixel_max / np.maximum(pixel_max - haze, 1), 0, None).round()
+        matched[row] = pixel_max - ink if ground == "light" else ink
+    return matched, len(opposed)
+
+
+def _oppose(images: np.ndarray, ground: Ground) -> np.ndarray:
+    """Which of these grey images in 0..1 have a border nearly all of the other shade than `ground`."""
+    if ground == "light":
+        images = 1 - images
+    # In a dim photograph the paper may be darker than mid-grey, yet it is lighter than the ink.
+    middle = np.clip((images.min(axis=(1, 2)) + images.max(axis=(1, 2))) / 2, 0.25, 0.5)
+    return (_border(images) > middle[:, None]).mean(axis=1) >= 0.85
+
+
+def _border(images: np.ndarray) -> np.ndarray:
+    return np.concatenate([images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]], axis=1)
