@@ -21,6 +21,7 @@ class Preprocessing(Record):
     """The ground of the images, where nearly all of them share one."""
     columns: tuple[str, ...] | None = None
     """The input columns, in the model's order."""
+    id_column: str | None = None
     label_column: str | None = None
     label_position: int | None = None
     """Where the label stood among the input columns, from 0: the guide to a later file with no header."""

@@ -58,8 +58,8 @@ def takes_data(command: Callable[..., None]) -> Callable[..., None]:
     signature = inspect.signature(command, eval_str=True)
     own = {name: parameter.replace(kind=keyword) for name, parameter in signature.parameters.items()}
     del own["reading"]
-    data_option = Annotated[own["data"].annotation, typer.Option("--data", help=DATA_HELP)]  # type: ignore[valid-type,name-defined]
-    own["data"] = own["data"].replace(annotation=data_option)
+    data_type: Any = own["data"].annotation
+    own["data"] = own["data"].replace(annotation=Annotated[data_type, typer.Option("--data", help=DATA_HELP)])
     added = [
         inspect.Parameter(name, keyword, default=None, annotation=annotation)
         for name, annotation in READING_OPTIONS.items()

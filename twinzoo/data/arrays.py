@@ -28,7 +28,7 @@ def read_npy(path: Path) -> np.ndarray:
 
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     failures = HEADER_FAILURES + ARCHIVE_FAILURES
     with reading(path, "a NumPy archive", *failures), zipfile.ZipFile(path) as archive:
         for member in archive.infolist():

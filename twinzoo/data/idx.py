@@ -5,21 +5,17 @@ import struct
 from pathlib import Path
 
 import numpy as np
-from isal import igzip, isal_zlib
 
 from model_specs.errors import InputError
-from twinzoo.data.contents import reading
+from twinzoo.data.gzipped import open_unpacked
 from twinzoo.data.memory import BLOCK_BYTES, require_room
 from twinzoo.data.wording import dimensions
 
 DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-GZIP_MAGIC = b"\x1f\x8b"
 
 
 def read_idx(path: Path) -> np.ndarray:
-    with reading(path, "IDX", struct.error, isal_zlib.error), path.open("rb") as file:
-        # Browsers unpack downloads and keep the name, so the suffix is no guide.
-        stream = igzip.open(file) if file.peek(2).startswith(GZIP_MAGIC) else file
+    with open_unpacked(path, "IDX", struct.error) as stream:
         zeros, code, rank = struct.unpack(">HBB", stream.read(4))
         if zeros or code not in DTYPES or not 1 <= rank <= 4:
             raise InputError(f"{path} is not an IDX file: it does not begin as one.")

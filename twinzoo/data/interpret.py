@@ -8,10 +8,13 @@ import numpy as np
 from model_specs.errors import InputError
 from model_specs.preprocessing import Preprocessing
 from twinzoo.data import pixels, polarity
-from twinzoo.data.contents import Contents, Part, Pictures
+from twinzoo.data.contents import Contents, Part, Pictures, Table
 from twinzoo.data.dataset import Dataset, Split
+from twinzoo.data.frames import record_table
 from twinzoo.data.labels import encode_labels
+from twinzoo.data.memory import require_room
 from twinzoo.data.request import Request, option
+from twinzoo.data.tables import take_apart
 from twinzoo.data.wording import count, dimensions
 
 
@@ -27,8 +30,9 @@ def interpret(contents: Contents, request: Request) -> Dataset:
 
     # The training rows settle everything, and the other splits are read as a later file would be.
     parts, splits = [part], [split]
+    later = replace(request, like=preprocessing)
     for other in others:
-        part, split, _ = _read_inputs(other, replace(request, like=preprocessing), notes)
+        part, split, _ = _read_inputs(other, later, notes)
         parts.append(part)
         splits.append(split)
     ys, class_names = encode_labels(parts, request, contents.class_names)
@@ -50,7 +54,8 @@ def interpret(contents: Contents, request: Request) -> Dataset:
 def _read_inputs(part: Part, request: Request, notes: list[str]) -> tuple[Part, Split, Preprocessing]:
     """The part with its labels found, its inputs, and how a model trained on them would read later data."""
     like = request.like
-    x = _rows(part, part.x, like)
+    part, x = _as_array(part, request, notes)
+    x = _rows(part, x, like)
     values = pixels.survey(part, x)
 
     found = Preprocessing(kind="table", shape=x.shape[1:])
@@ -60,6 +65,8 @@ def _read_inputs(part: Part, request: Request, notes: list[str]) -> tuple[Part, 
         x = _with_polarity(part, x, pixel_max, request, notes)
         background = None if like else polarity.common_ground(x, pixel_max)
         found = Preprocessing(kind="image", shape=x.shape[1:], pixel_max=pixel_max, background=background)
+    elif x.dtype.kind != "f" and not isinstance(x, np.memmap):
+        x = x.astype(np.float64)
 
     if like and like.shape == (math.prod(found.shape),):
         x = x.reshape(len(x), -1)
@@ -69,9 +76,28 @@ def _read_inputs(part: Part, request: Request, notes: list[str]) -> tuple[Part, 
             f"but the model takes {dimensions(like.shape)}."
         )
     found = found.replace(
-        columns=part.columns, label_column=part.label_column, label_position=part.label_position
+        columns=part.columns,
+        id_column=part.id_column,
+        label_column=part.label_column,
+        label_position=part.label_position,
     )
     return part, Split(x, ids=part.ids, pixel_max=found.pixel_max), like or found
+
+
+def _as_array(part: Part, request: Request, notes: list[str]) -> tuple[Part, np.ndarray]:
+    if request.label == "none" and not isinstance(part.x, Table):
+        part = replace(part, labels=None)
+    if isinstance(part.x, np.ndarray) and part.x.dtype.names:
+        part = replace(part, x=record_table(part.x))
+    if isinstance(part.x, np.ndarray) and part.x.ndim == 2 and part.columns and request.like:
+        part = replace(part, x=Table(list(part.x.T), part.columns, part.x))
+    if isinstance(part.x, Table):
+        part = take_apart(part, part.x, request, notes)
+    if isinstance(part.x, Pictures):
+        from twinzoo.data.images import decode
+
+        return replace(part, pixel_max=255), decode(part, part.x, request, notes)
+    return part, np.asanyarray(part.x)
 
 
 def _rows(part: Part, x: np.ndarray, like: Preprocessing | None) -> np.ndarray:
@@ -111,16 +137,20 @@ def _holds_images(
 def _with_polarity(
     part: Part, x: np.ndarray, pixel_max: float, request: Request, notes: list[str]
 ) -> np.ndarray:
-    ground = request.like.background if request.like else None
     if request.polarity == "invert":
+        require_room(part.source, 4 * x.size, "Invert it in the file, which is then read from disk.")
         return np.subtract(pixel_max, x, dtype=np.float32)
-    if request.polarity == "keep" or ground is None:
+    ground = request.like.background if request.like else None
+    # An array is no scan: to an autoencoder, its odd rows are the anomalies that it is asked to find.
+    is_as_meant = request.task == "autoencoder" and not isinstance(part.x, Pictures)
+    if request.polarity == "keep" or ground is None or is_as_meant:
         return x
-    if isinstance(part.x, Pictures):
-        x, inverted = polarity.match_ground(x, pixel_max, ground)
-        if inverted:
-            notes.append(
-                f"Inverted {count(inverted, 'image')} to the model's {ground} ground; "
-                "--polarity keep prevents that."
-            )
+    rows = polarity.opposed_rows(x, pixel_max, ground)
+    if len(rows):
+        require_room(part.source, x.nbytes, f"That is to invert it: see {option('polarity')}.")
+        x = np.array(x)
+        for row in rows:
+            x[row] = polarity.invert_onto(x[row], pixel_max, ground)
+        inverted = count(len(rows), "image")
+        notes.append(f"Inverted {inverted} to the model's {ground} ground; else pass --polarity keep.")
     return x

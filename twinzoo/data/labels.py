@@ -1,11 +1,11 @@
 """Labels as class numbers or as regression targets."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from model_specs.errors import InputError
+from twinzoo.data.cells import MISSING, to_number
 from twinzoo.data.contents import Part
 from twinzoo.data.naming import natural_order
 from twinzoo.data.request import Request, option
@@ -34,7 +34,7 @@ def encode_labels(
         return [None] * len(parts), known
 
     if request.task == "regressor" or not (
-        request.task == "classifier" or (known and request.task is None) or look_like_classes(labelled[0][1])
+        request.task == "classifier" or (known and request.task is None) or _look_like_classes(labelled[0][1])
     ):
         names = None
         encoded = (_targets(part, labels) for part, labels in labelled)
@@ -44,7 +44,7 @@ def encode_labels(
     return [None if part.labels is None else next(encoded) for part in parts], names
 
 
-def look_like_classes(labels: np.ndarray) -> bool:
+def _look_like_classes(labels: np.ndarray) -> bool:
     """Text, or whole numbers that repeat."""
     if labels.dtype.kind not in "iuf":
         return True
@@ -59,9 +59,11 @@ def _checked(part: Part, labels: np.ndarray, request: Request) -> np.ndarray:
         labels = labels[:, 0]
     if labels.ndim > 2 or labels.size == 0 or labels.dtype.kind not in "biufUSO":
         raise InputError(f"{part.source}: {dimensions(labels.shape)} values of {labels.dtype} are no labels.")
-    if labels.dtype.kind in "USO":
-        labels = np.strings.strip(labels.astype(str))
-        missing = np.isin(labels, ["", "nan", "<NA>"]) | np.equal(part.labels, None).reshape(labels.shape)  # type: ignore[call-overload]
+    if labels.dtype.kind == "S":
+        labels = np.strings.decode(labels, errors="replace")
+    if labels.dtype.kind in "UO":
+        labels = np.strings.strip(np.where(np.equal(labels, np.array(None)), "", labels).astype(str))
+        missing = np.isin(np.strings.lower(labels), MISSING)
     else:
         missing = ~np.isfinite(labels)
     if missing.any():
@@ -79,8 +81,9 @@ def _checked(part: Part, labels: np.ndarray, request: Request) -> np.ndarray:
 def _targets(part: Part, labels: np.ndarray) -> np.ndarray:
     if labels.dtype.kind == "U":
         for (row, *_), label in np.ndenumerate(labels):
-            if _number(label) is None:
+            if to_number(label) is None:
                 raise part.fault(row, f"a regressor's target must be a number, not {str(label)!r}.")
+        labels = np.vectorize(to_number)(labels)
     return labels.astype(np.float64).reshape(len(labels), -1)
 
 
@@ -97,7 +100,7 @@ def _class_names(
     if known and found <= _numbering(known).keys():
         return known
 
-    numbers = {name: number for name in found if (number := _number(name)) is not None}
+    numbers = {name: number for name in found if (number := to_number(name)) is not None}
     if len(numbers) < len(found):
         return tuple(sorted(found, key=natural_order))
     if request.task == "classifier":
@@ -142,12 +145,5 @@ def _name(label: np.generic) -> str:
 
 def _spelling(name: str) -> str:
     """One spelling for 7, 07 and 7.0, and for True, TRUE and 1."""
-    number = {"false": 0.0, "true": 1.0}.get(name.lower(), _number(name))
+    number = to_number(name)
     return name if number is None else _name(np.float64(number))
-
-
-def _number(text: str) -> float | None:
-    try:
-        return number if math.isfinite(number := float(text)) else None
-    except ValueError:
-        return None

@@ -1,6 +1,7 @@
 """The one way in for data of any form."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from model_specs.errors import InputError, suggest
+from model_specs.files import PathLike
 from model_specs.preprocessing import Preprocessing
 from twinzoo.data.arrays import as_array
-from twinzoo.data.contents import Contents, Part
+from twinzoo.data.contents import Contents, Part, Pictures
 from twinzoo.data.dataset import Dataset
-from twinzoo.data.files import read_path
+from twinzoo.data.files import read_labels, read_path
+from twinzoo.data.folders import is_image
+from twinzoo.data.frames import read_frame
 from twinzoo.data.interpret import interpret
 from twinzoo.data.named import DATASET_NAMES, read_named
 from twinzoo.data.request import Request, Task
@@ -45,8 +49,9 @@ def load_data(
         raise InputError(f"load_data has no option {name!r}. {suggest(name, known)}")
     if options.get("shape") is not None:
         options["shape"] = tuple(options["shape"])
-    asked = {key: value for key, value in dict(options, task=task, like=like).items() if value is not None}
-    if isinstance(source, tuple) and len(source) == 2 and y is None:
+    options |= {"task": task, "like": like}
+    asked = {name: value for name, value in options.items() if value is not None}
+    if isinstance(source, tuple) and len(source) == 2 and y is None and not _is_image_file(source[1]):
         source, y = source
 
     if isinstance(source, Dataset):
@@ -64,14 +69,33 @@ def _read(source: Any, request: Request) -> Contents:
     if isinstance(source, str) and source in DATASET_NAMES:
         return read_named(source, request)
     if isinstance(source, str | os.PathLike):
-        return read_path(Path(source), request)
+        return read_path(_existing(source, DATASET_NAMES), request)
+    if hasattr(source, "columns"):
+        return Contents("DataFrame", {"train": read_frame(source)})
+    if isinstance(source, list | tuple) and source and all(isinstance(s, str | os.PathLike) for s in source):
+        files, ids = [_existing(name) for name in source], [os.fspath(name) for name in source]
+        part = Part("The list of images", Pictures(files), ids=ids, place=ids.__getitem__)
+        return Contents("images", {"train": part})
     return Contents("array", {"train": Part("The array", as_array(source, "The data"))})
+
+
+def _is_image_file(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike) and is_image(Path(value))
+
+
+def _existing(name: PathLike, other_choices: Sequence[str] = ()) -> Path:
+    path = Path(name).expanduser()
+    if not os.path.exists(path):  # noqa: PTH110 - `Path.exists` raises on a name that is too long.
+        is_bare = other_choices and path.name == str(name) and not path.suffix
+        hint = f" Nor is it the name of a data set. {suggest(path.name, other_choices)}" if is_bare else ""
+        raise InputError(f"There is no file or folder {name}.{hint}")
+    return path
 
 
 def _with_labels(contents: Contents, y: Any, request: Request) -> Contents:
     if len(contents.parts) > 1:
         raise InputError(f"{contents.name} has several splits, so one set of labels cannot go with it.")
-    labels = as_array(y, "y")
+    labels = read_labels(_existing(y), request) if isinstance(y, str | os.PathLike) else as_array(y, "y")
     return replace(
         contents, parts={name: replace(part, labels=labels) for name, part in contents.parts.items()}
     )
@@ -93,6 +117,7 @@ def _contents_of(dataset: Dataset) -> Contents:
             read.kind,
             split.pixel_max,
             read.columns,
+            read.id_column,
             read.label_column,
             read.label_position,
         )

@@ -14,12 +14,16 @@ MAX_IMAGE_PIXELS = 80_000_000
 BLOCK_BYTES = 4 * 2**20
 
 
-def require_room(source: object, size: int) -> None:
+def require_room(
+    source: object,
+    size: int,
+    way_out: str = "Unless it is damaged, save it as .npy, which is read from disk.",
+) -> None:
     """Refuse an array of `size` bytes before any of it is allocated."""
     if size > MAX_ARRAY_BYTES:
         raise InputError(
-            f"{source} would take {size / 2**30:,.1f} GiB of memory, and the limit is "
-            f"{MAX_ARRAY_BYTES // 2**30} GiB. Unless it is damaged, save it as .npy, which is read from disk."
+            f"{source} would take {size / 2**30:,.1f} GiB of memory, "
+            f"and the limit is {MAX_ARRAY_BYTES // 2**30} GiB. {way_out}"
         )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from model_specs.errors import InputError
 from twinzoo.data.contents import Contents, Part
-from twinzoo.data.files import read_path
+from twinzoo.data.files import canonical_name, read_path
 from twinzoo.data.generated import GENERATORS, generate
 from twinzoo.data.labels import PUBLISHED_CLASSES
 from twinzoo.data.request import Request
@@ -58,7 +58,7 @@ def _digits() -> Contents:
 
 def _idx_folder(name: str) -> Path:
     folder = cache_folder() / TORCHVISION_IDX_SETS[name] / "raw"
-    present = {path.name.removesuffix(".gz").replace(".", "-") for path in folder.glob("*")}
+    present = {canonical_name(path) for path in folder.glob("*")}
     if not present.issuperset(IDX_FILES):
         by_hand = f"put {', '.join(IDX_FILES)} (gzipped or not) in {folder}"
         _fetch(name, TORCHVISION_IDX_SETS[name], by_hand)

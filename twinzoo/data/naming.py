@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from model_specs.errors import InputError
 from twinzoo.data.contents import SplitName
@@ -13,8 +13,16 @@ SPLIT_WORDS: dict[str, SplitName] = {
     **dict.fromkeys(["val", "valid", "validation", "dev"], "validation"),
     **dict.fromkeys(["test", "testing", "t10k"], "test"),
 }
+SPLITS: tuple[SplitName, ...] = get_args(SplitName)
 INPUT_WORDS = {"x", "image", "images", "img", "imgs", "data", "features", "inputs"}
 LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
+
+SURE_LABEL_COLUMNS = {"label", "labels", "target"}
+LABEL_COLUMNS = {*SURE_LABEL_COLUMNS, "y", "class", "category", "digit", "species", "outcome", "diagnosis"}
+ID_COLUMNS = {
+    *("", "unnamed 0", "index level 0", "index", "idx", "key", "no", "nr"),
+    *("row", "row number", "rowid", "rownames", "file", "file name", "filename", "path"),
+}
 
 Role = Literal["inputs", "labels"]
 
@@ -43,7 +51,13 @@ def split_of(name: str) -> SplitName | None:
 def role_of(name: str) -> Role | None:
     if LABEL_WORDS.intersection(words(name)):
         return "labels"
-    return "inputs" if INPUT_WORDS.intersection(words(name)) else None
+    return "inputs" if INPUT_WORDS.intersection(words(name.removesuffix(".data"))) else None
+
+
+def names_ids(column: str) -> bool:
+    """Whether a column is called `id`, `PassengerId`, `index` or the like, or has no name."""
+    name = words(column)
+    return " ".join(name) in ID_COLUMNS or name[0] == "id" or name[-1] in ("id", "uuid")
 
 
 def pair_up(names: Iterable[str], source: object) -> dict[SplitName, Pair]:
@@ -55,7 +69,7 @@ def pair_up(names: Iterable[str], source: object) -> dict[SplitName, Pair]:
         telling += [name for name in names if name not in telling]
 
     pairs: dict[SplitName, Pair] = {}
-    for split in dict.fromkeys(SPLIT_WORDS.values()):
+    for split in SPLITS:
         members = [name for name in telling if (split_of(name) or "train") == split]
         labels = [name for name in members if role_of(name) == "labels"]
         inputs = [name for name in members if role_of(name) == "inputs"]

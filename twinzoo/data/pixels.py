@@ -73,20 +73,23 @@ def as_images(part: Part, x: np.ndarray, request: Request, notes: list[str]) -> 
     if x.ndim > 4:
         raise InputError(f"{part.source} is {dimensions(x.shape)}: too many axes for a batch of images.")
 
-    turned = x.transpose(0, 2, 3, 1)
-    for shape in (wanted, request.shape):
-        if shape in (x.shape[1:], turned.shape[1:]) and (shape == wanted or shape[2] <= shape[0]):
-            return x if shape == x.shape[1:] else turned
-    if (x.shape[1] < x.shape[3] and x.shape[3] > MAX_CHANNELS >= x.shape[1]) or x.shape[1] == 1 < x.shape[2]:
+    if _has_channels_first(x.shape[1:], wanted or request.shape):
         notes.append("The channels came first.")
-        return turned
+        return x.transpose(0, 2, 3, 1)
     return x
+
+
+def _has_channels_first(shape: Shape, wanted: Shape | None) -> bool:
+    first, *_, last = shape
+    if first <= MAX_CHANNELS < last:
+        return True
+    return shape != wanted and (*shape[1:], first) == wanted
 
 
 def _unflatten(part: Part, x: np.ndarray, shape: Shape | None, notes: list[str]) -> np.ndarray:
     if shape is None or math.prod(shape) != x.shape[1]:
-        images = f"images of {dimensions(shape)}" if shape else f"square images. Pass {option('shape')}"
-        raise InputError(f"{part.source} has {x.shape[1]:,} values a row, which do not make {images}.")
+        wanted = f"images of {dimensions(shape)}" if shape else f"square images. Pass {option('shape')}"
+        raise InputError(f"{part.source} has {x.shape[1]:,} values a row, which do not make {wanted}.")
     images = x.reshape(len(x), *shape)
     if len(shape) == 2 or not 1 < shape[2] <= MAX_CHANNELS:
         return images

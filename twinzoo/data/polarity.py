@@ -4,14 +4,14 @@ from typing import Literal
 
 import numpy as np
 
-from twinzoo.data.memory import sample
+from twinzoo.data.memory import blocks, sample
 
 Ground = Literal["dark", "light"]
 
 
 def common_ground(x: np.ndarray, pixel_max: float) -> Ground | None:
     """The plain ground that nearly all the images have, provided that none of them has the opposite one."""
-    images = sample(x, 1_000).mean(axis=3, dtype=np.float32) / pixel_max
+    images = _grey(sample(x, 1_000), pixel_max)
     level = np.median(_border(images), axis=1)
     grounds: dict[Ground, np.ndarray] = {"dark": level < 0.2, "light": level > 0.7}
     for ground, is_plain in grounds.items():
@@ -20,17 +20,25 @@ def common_ground(x: np.ndarray, pixel_max: float) -> Ground | None:
     return None
 
 
-def match_ground(x: np.ndarray, pixel_max: float, ground: Ground) -> tuple[np.ndarray, int]:
-    """The images with those on the opposite ground inverted, and how many that were."""
-    opposed = [row for row, image in enumerate(x) if _oppose(image.mean(axis=2)[None] / pixel_max, ground)[0]]
-    matched = x.copy() if opposed else x
-    for row in opposed:
-        ink = x[row] if ground == "light" else pixel_max - x[row]
-        # Paper is never quite white, and what is left of it would lie on the whole image as a haze.
-        haze = np.median(_border(ink[None]), axis=1)
-        ink = np.clip((ink - haze) * pixel_max / np.maximum(pixel_max - haze, 1), 0, None).round()
-        matched[row] = pixel_max - ink if ground == "light" else ink
-    return matched, len(opposed)
+def opposed_rows(x: np.ndarray, pixel_max: float, ground: Ground) -> np.ndarray:
+    """The numbers of the images whose ground is the opposite of `ground`."""
+    return np.flatnonzero(
+        np.concatenate([_oppose(_grey(block, pixel_max), ground) for _, block in blocks(x)])
+    )
+
+
+def invert_onto(image: np.ndarray, pixel_max: float, ground: Ground) -> np.ndarray:
+    """The negative of an image, on a clean `ground`."""
+    ink = image / pixel_max if ground == "light" else 1 - image / pixel_max
+    # Paper is never quite white, and what is left of it would lie on the whole image as a haze.
+    haze = np.median(_border(ink[None]), axis=1)
+    ink = np.clip((ink - haze) / np.maximum(1 - haze, 0.25), 0, 1)
+    negative = pixel_max * (1 - ink if ground == "light" else ink)
+    return negative if image.dtype.kind == "f" else negative.round()
+
+
+def _grey(images: np.ndarray, pixel_max: float) -> np.ndarray:
+    return images.sum(axis=3, dtype=np.float32) / (pixel_max * images.shape[3])
 
 
 def _oppose(images: np.ndarray, ground: Ground) -> np.ndarray:

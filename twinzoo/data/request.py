@@ -33,7 +33,7 @@ class Request:
     header: bool | None = None
     delimiter: str | None = None
     decimal: str | None = None
-    encoding: str = "utf-8"
+    encoding: str = "utf-8-sig"
     seed: int = 0
 
     def __post_init__(self) -> None:
