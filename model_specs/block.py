@@ -24,10 +24,10 @@ class Block:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def gather(self, columns: slice = slice(None)) -> dict[str, np.ndarray]:
-        """Inputs as "x", labels as "y", and the noise: each (steps, batch, ...), cut to `columns` of the batch."""
-        rows = self.rows[:, columns]
-        labels = {} if self.y is None else {"y": self.y[rows]}
-        return (
-            {"x": self.x[rows]} | labels | {name: values[:, columns] for name, values in self.noise.items()}
-        )
+    @property
+    def batch_size(self) -> int:
+        return int(self.rows.shape[1])
+
+    @property
+    def sources(self) -> dict[str, np.ndarray]:
+        return {"x": self.x} | ({} if self.y is None else {"y": self.y})

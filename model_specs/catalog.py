@@ -32,15 +32,14 @@ def _dense_autoencoder(hidden: Hidden, **fields: Any) -> ModelSpec:
     return ModelSpec(
         kind="autoencoder",
         latent_dim=hidden.sizes[-1],
-        encoder=(L.Flatten(), *hidden.dense(outer), *hidden.activated(L.Dense())),
-        decoder=(*hidden.dropped(), *hidden.dense(outer[::-1]), L.Dense(), L.Reshape()),
+        encoder=(*hidden.dense(outer), *hidden.activated(L.Dense())),
+        decoder=(*hidden.dropped(), *hidden.dense(outer[::-1]), L.Dense()),
         **fields,
     )
 
 
-def _dense_layers(hidden: Hidden, input_shape: Shape) -> tuple[L.Layer, ...]:
-    flatten = [L.Flatten()] if len(input_shape) > 1 else []
-    return (*flatten, *hidden.dense(hidden.sizes), L.Dense())
+def _dense_layers(hidden: Hidden) -> tuple[L.Layer, ...]:
+    return (*hidden.dense(hidden.sizes), L.Dense())
 
 
 def shallow_ae(input_shape: Shape = MNIST, **options: Any) -> ModelSpec:
@@ -139,7 +138,7 @@ def mlp(input_shape: Shape = MNIST, **options: Any) -> ModelSpec:
         kind="classifier",
         input_shape=input_shape,
         initializer="glorot_normal",
-        layers=_dense_layers(Hidden(widths=(512,), activation="elu").replace(**options), input_shape),
+        layers=_dense_layers(Hidden(widths=(512,), activation="elu").replace(**options)),
         recipe=_tuned(
             epochs=10,
             min_steps=1000,
@@ -156,7 +155,7 @@ def mlp(input_shape: Shape = MNIST, **options: Any) -> ModelSpec:
 
 def _point_classifier(hidden: Hidden, input_shape: Shape, loss: Any = "bce", **fields: Any) -> ModelSpec:
     """Two classes on one logit."""
-    layers = _dense_layers(hidden, input_shape)
+    layers = _dense_layers(hidden)
     return ModelSpec(
         kind="classifier",
         input_shape=input_shape,
@@ -210,7 +209,7 @@ def linear_regression(input_shape: Shape = (32,), **options: Any) -> ModelSpec:
     return ModelSpec(
         kind="regressor",
         input_shape=input_shape,
-        layers=_dense_layers(Hidden(widths=()).replace(**options), input_shape),
+        layers=_dense_layers(Hidden(widths=()).replace(**options)),
         recipe=_tuned(epochs=5, min_steps=1000, batch_size=250, learning_rate=0.05, validation_split=0.0),
         classic_recipe=_classic(epochs=21, batch_size="full", optimizer="sgd", learning_rate=0.5),
     )
@@ -221,7 +220,7 @@ def mlp_regressor(input_shape: Shape = (32,), **options: Any) -> ModelSpec:
     return ModelSpec(
         kind="regressor",
         input_shape=input_shape,
-        layers=(*_dense_layers(Hidden(widths=(64,)).replace(**options), input_shape), L.Scale()),
+        layers=(*_dense_layers(Hidden(widths=(64,)).replace(**options)), L.Scale()),
         recipe=_tuned(
             epochs=10, min_steps=2000, batch_size=64, optimizer="adamw", learning_rate=0.01, weight_decay=0.1
         ),

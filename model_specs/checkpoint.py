@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from model_specs.catalog import CATALOG
 from model_specs.errors import InputError, suggest
 from model_specs.files import PathLike
 from model_specs.initial import Weights, initial_weights
@@ -44,10 +45,11 @@ class Checkpoint:
         """Open a checkpoint file, a run folder or `name:dataset`."""
         path = _locate(ref)
         header, weights = read_tensors(path, Header)
-        require_shapes(path, weights, header.spec.weight_shapes)
+        require_shapes(f"{path} is damaged", weights, header.spec.weight_shapes)
         return cls(header.spec, weights, header.preprocessing, header.origin)
 
     def write(self, path: PathLike, overwrite: bool = False) -> None:
+        require_shapes("The model no longer fits its spec", self.weights, self.spec.weight_shapes)
         header = Header(spec=self.spec, preprocessing=self.preprocessing, origin=self.origin)
         write_tensors(path, header, self.weights, overwrite)
 
@@ -55,8 +57,10 @@ class Checkpoint:
     def dtype(self) -> str:
         return str(np.result_type(*{weight.dtype for weight in self.weights.values()}))
 
-    def with_new_head(self, classes: int, seed: int = 0) -> Self:
+    def with_new_head(self, classes: int | None, seed: int = 0) -> Self:
         """A classifier whose last layer is drawn anew for other classes. The old class names go."""
+        if classes is None:
+            return self
         spec = get_spec(self.spec, classes=classes)
         head = [node.name for node in spec.nodes if "kernel" in node.weight_shapes][-1]
         weights = {
@@ -69,14 +73,20 @@ class Checkpoint:
         return replace(self, spec=spec, weights=weights, preprocessing=unnamed, origin={})
 
 
-def require_shapes(path: Path, tensors: Weights, expected: dict[str, tuple[int, ...]]) -> None:
+def require_shapes(complaint: str, tensors: Weights, expected: dict[str, tuple[int, ...]]) -> None:
     found = {name: tensor.shape for name, tensor in tensors.items()}
     for name in {**expected, **found}:
         if found.get(name) != expected.get(name):
             raise InputError(
-                f"{path} is damaged: tensor {name!r} has shape {found.get(name)}, "
+                f"{complaint}: tensor {name!r} has shape {found.get(name)}, "
                 f"and its spec calls for {expected.get(name)}."
             )
+
+
+def is_checkpoint(ref: PathLike) -> bool:
+    """Whether `ref` is meant as stored weights, and not as a catalog name or a spec file."""
+    path = Path(ref)
+    return ref not in CATALOG and (path.is_dir() or path.suffix == ".safetensors" or ":" in path.name)
 
 
 def _locate(ref: PathLike) -> Path:

@@ -1,4 +1,4 @@
-"""The error that every package raises for input that a user can mend."""
+"""The errors that users meet. The command line prints each as one message."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,21 @@ from collections.abc import Iterable
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the way out; the command line prints it and exits with 2."""
+
+
+class MismatchError(RuntimeError):
+    """A check found a difference where there must be none."""
+
+
+class WorkerLostError(RuntimeError):
+    """Another worker of the job cannot be reached."""
+
+    def __init__(self, what: str = "Another worker of this job died or cannot be reached") -> None:
+        super().__init__(f"{what}. Start the job again with --resume to go on from its last checkpoint.")
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which stops a run as Ctrl-C does."""
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

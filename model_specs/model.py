@@ -1,5 +1,6 @@
 """The one description of a model from which both sides are built."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, Self
@@ -101,11 +102,11 @@ class ModelSpec(Record):
     def parts(self) -> dict[str, Chain]:
         planner = Planner(self.input_shape)
         if not self.reconstructs:
-            return {"layers": planner.part(self.layers, self.input_shape, self._wanted_output())}
-        encoder = planner.part(self.encoder, self.input_shape, self._wanted_code())
+            return {"layers": planner.first_part(self.layers, self._wanted_output())}
+        encoder = planner.first_part(self.encoder, self._wanted_code())
         code = end_shape(encoder, self.input_shape)
         latent = (max(code[0] // 2, 1),) if self.kind == "vae" else code
-        return {"encoder": encoder, "decoder": planner.part(self.decoder, latent, self.input_shape)}
+        return {"encoder": encoder, "decoder": planner.decoder(self.decoder, latent)}
 
     @property
     def nodes(self) -> Iterator[Node[L.LayerSpec]]:
@@ -145,6 +146,25 @@ class ModelSpec(Record):
 
     def has(self, *layer_types: type[L.LayerSpec]) -> bool:
         return any(isinstance(node.layer, layer_types) for node in self.nodes)
+
+    def require_input(self, given: Shape, native: Shape, floats: bool) -> None:
+        """Refuse samples that are not in the `native` layout. A grey image may also come flat or without its axis."""
+        if given != native:
+            pixels = self.input_shape[:2]
+            if self.input_shape[2:] != (1,) or given not in (pixels, (math.prod(pixels),)):
+                raise InputError(
+                    f"{self.name} takes batches of shape (batch, {', '.join(map(str, native))}), and its samples "
+                    f"came as {given}. Reshape them, or create the model with another input_shape."
+                )
+        if len(native) == 3 and not floats:
+            raise InputError(f"{self.name} takes images as floats in 0..1, and got integers. Divide by 255.")
+
+    def require_target(self, given: Shape) -> None:
+        if math.prod(given) != math.prod(self.input_shape):
+            raise InputError(
+                f"{self.name} learns to reconstruct its input, and y has samples of shape {given}. "
+                "Leave y out, or pass the clean inputs."
+            )
 
     def _wanted_output(self) -> Shape | None:
         if self.kind == "regressor":

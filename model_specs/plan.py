@@ -76,7 +76,17 @@ class Planner:
         self.input_shape = input_shape
         self.counts: Counter[str] = Counter()
 
-    def part(self, layers: Sequence[L.LayerSpec], shape: Shape, wanted: Shape | None) -> Chain:
+    def first_part(self, layers: Sequence[L.LayerSpec], wanted: Shape | None) -> Chain:
+        """A part that starts with a dense layer takes images too."""
+        flatten = [L.Flatten()] if len(self.input_shape) > 1 and isinstance(layers[0], L.Dense) else []
+        return self._part([*flatten, *layers], self.input_shape, wanted)
+
+    def decoder(self, layers: Sequence[L.LayerSpec], latent_shape: Shape) -> Chain:
+        """A decoder that ends with a dense layer gives images too."""
+        reshape = [L.Reshape()] if len(self.input_shape) > 1 and isinstance(layers[-1], L.Dense) else []
+        return self._part([*layers, *reshape], latent_shape, self.input_shape)
+
+    def _part(self, layers: Sequence[L.LayerSpec], shape: Shape, wanted: Shape | None) -> Chain:
         """Plan a chain whose last kernel layer, if its size is left out, is sized to give `wanted`."""
         filled = list(layers)
         kernels = [(place, layer) for place, layer in enumerate(layers) if isinstance(layer, L.Linear)]

@@ -8,8 +8,8 @@ from typing import Self
 from model_specs.errors import InputError
 
 
-class WorkerLostError(RuntimeError):
-    """Another worker of the job cannot be reached."""
+RENDEZVOUS = "TWINZOO_RENDEZVOUS"
+"""Names a file through which local PyTorch workers meet, so that no port is open to other machines."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,39 @@
+"""What users do with the zoo: load data, train, evaluate, predict, export and report.
+
+Each name is imported on first use, and a framework only when a task needs it.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from model_specs.errors import InputError as InputError
+    from twinzoo.data import Dataset as Dataset
+    from twinzoo.data import load_data as load_data
+    from twinzoo.evaluation import evaluate as evaluate
+    from twinzoo.exporting import export as export
+    from twinzoo.predictor import Predictor as Predictor
+    from twinzoo.runs import Run as Run
+    from twinzoo.training import train as train
+
+_HOMES = {
+    "Dataset": "twinzoo.data",
+    "InputError": "model_specs.errors",
+    "Predictor": "twinzoo.predictor",
+    "Run": "twinzoo.runs",
+    "evaluate": "twinzoo.evaluation",
+    "export": "twinzoo.exporting",
+    "load_data": "twinzoo.data",
+    "train": "twinzoo.training",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'twinzoo' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,128 @@
+"""The checks that take one batch: structure, outputs, losses, gradients and the weights' round trip."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+import keras_models
+import torch_models
+from keras_models.checkpoints import from_checkpoint, to_checkpoint
+from model_specs import reference
+from model_specs.layers import STATISTICS
+from model_specs.plan import walk
+from model_specs.speedups import speed_up
+from parity.cases import Case
+from model_specs.difference import difference, differences
+from parity.results import Measurement
+from parity.sides import Side
+from parity.twins import Twins
+
+OUTPUT_TOLERANCE = {"float32": 1e-5, "float64": 1e-12}
+GRADIENT_TOLERANCE = 1e-10
+BFLOAT16_LOSS_TOLERANCE = 2e-2
+BFLOAT16_GRADIENT_TOLERANCE = 2e-1
+EXTREME_INPUTS = {"all-zero": 0.0, "all-one": 1.0, "saturated": 1e3, "saturated below": -1e3}
+
+
+def structure(twins: Twins, sides: dict[str, Side], case: Case) -> Iterator[Measurement]:
+    """Each layer's output shape and trainable parameters, on both sides and by the spec's arithmetic."""
+    outputs = {name: side.observe(case, training=False).layers for name, side in sides.items()}
+    counts = {name: side.parameter_counts() for name, side in sides.items()}
+    for node in walk(node for part in twins.spec.parts.values() for node in speed_up(part)):
+        shapes = {"spec": node.output_shape} | {
+            name: found[node.name].shape[1:] for name, found in outputs.items()
+        }
+        sizes = {"spec": node.parameter_count} | {name: found[node.name] for name, found in counts.items()}
+        yield _agreement("shapes", node.name, shapes)
+        yield _agreement("parameters", node.name, sizes)
+    totals = {name: sum(found.values()) for name, found in counts.items()}
+    yield _agreement("parameters", "all layers", {"spec": twins.spec.parameter_count} | totals)
+
+
+def _agreement(check: str, place: str, values: dict[str, Any]) -> Measurement:
+    same = len(set(values.values())) == 1
+    note = str(values["spec"]) if same else ", ".join(f"{name} {value}" for name, value in values.items())
+    return Measurement.that(check, place, same, note)
+
+
+def outputs_and_losses(twins: Twins, sides: dict[str, Side], case: Case, dtype: str) -> Iterator[Measurement]:
+    """In inference mode, and then in training mode with the same noise and masks."""
+    tolerance = OUTPUT_TOLERANCE[dtype]
+    weights = sides["Keras"].checkpoint().weights
+    for mode, training in (("", False), (" in training", True)):
+        seen = {name: side.observe(case, training) for name, side in sides.items()}
+        ours, theirs = seen.values()
+        for layer, output in ours.layers.items():
+            # A back end may fall back to float32 without a word.
+            gap = difference(output, theirs.layers[layer]) if output.dtype == dtype else math.inf
+            yield Measurement.of(f"outputs, {dtype}", layer + mode, gap, tolerance)
+        for term, value in ours.terms.items():
+            yield Measurement.of(
+                f"loss terms, {dtype}", term + mode, difference(value, theirs.terms[term]), tolerance
+            )
+        if dtype == "float64":
+            for name, found in seen.items():
+                formulas = reference.loss_terms(twins.spec, weights, found.trace, case.truth)
+                for term, gap in differences(_arrays(found.terms), _arrays(formulas)).items():
+                    yield Measurement.of("loss terms against NumPy", f"{name} {term}{mode}", gap, tolerance)
+    moved = [side.checkpoint().weights for side in sides.values()]
+    for name in weights:
+        if name.endswith(STATISTICS):
+            gap = difference(*(found[name] for found in moved))
+            yield Measurement.of(f"running statistics, {dtype}", name, gap, tolerance)
+
+
+def _arrays(terms: dict[str, float]) -> dict[str, np.ndarray]:
+    return {name: np.array([value]) for name, value in terms.items()}
+
+
+def finite_losses(twins: Twins, sides: dict[str, Side], case: Case) -> Iterator[Measurement]:
+    for label, value in EXTREME_INPUTS.items():
+        for name, side in sides.items():
+            terms = side.observe(case.filled(value, twins.spec), training=True).terms
+            broken = [term for term, found in terms.items() if not math.isfinite(found)]
+            yield Measurement.that(
+                "finite on extreme inputs", f"{name}, {label}", not broken, ", ".join(broken)
+            )
+
+
+def gradients(trainers: dict[str, Any], case: Case) -> Iterator[Measurement]:
+    """From the last layer back, as the gradient flows."""
+    gaps = differences(*(trainer.gradients(case.as_block())[1] for trainer in trainers.values()))
+    for name in reversed(gaps):
+        yield Measurement.of("gradients, float64", name, gaps[name], GRADIENT_TOLERANCE)
+
+
+def bfloat16(twins: Twins, case: Case) -> Iterator[Measurement]:
+    """Each side's bfloat16 step against float32.
+
+    Rounding flips single ReLUs and pools, so the gradient is judged whole: the length of its error over its own.
+    """
+
+    def measured(trainer: Any) -> tuple[float, np.ndarray]:
+        terms, found = trainer.gradients(case.as_block())
+        return float(terms.sum()), np.concatenate([gradient.ravel() for gradient in found.values()])
+
+    exact_loss, exact_gradient = measured(twins.torch_trainer("float32"))
+    for name, trainer in twins.trainers("bfloat16").items():
+        loss, gradient = measured(trainer)
+        error = float(np.linalg.norm(gradient - exact_gradient) / np.linalg.norm(exact_gradient))
+        yield Measurement.of("bfloat16 loss", name, difference(loss, exact_loss), BFLOAT16_LOSS_TOLERANCE)
+        yield Measurement.of("bfloat16 gradient", name, error, BFLOAT16_GRADIENT_TOLERANCE)
+
+
+def round_trip(twins: Twins, dtype: str) -> Iterator[Measurement]:
+    """Keras → file → PyTorch → file → Keras."""
+    start = from_checkpoint(twins.checkpoint, dtype)
+    with TemporaryDirectory() as folder:
+        there, back = Path(folder, "there.safetensors"), Path(folder, "back.safetensors")
+        keras_models.save(start, there)
+        torch_models.save(torch_models.load(there), back)
+        returned = to_checkpoint(keras_models.load(back)).weights
+    for name, weight in to_checkpoint(start).weights.items():
+        same = weight.tobytes() == returned[name].tobytes()
+        yield Measurement.that("round trip, bit for bit", name, same, "" if same else "changed")

@@ -1,0 +1,164 @@
+"""The training step."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from model_specs.block import Block
+from model_specs.checkpoint import Checkpoint
+from model_specs.context import Context
+from model_specs.initial import Weights
+from model_specs.recipe import Precision
+from model_specs.workers import Worker
+from torch_models import distributed
+from torch_models.checkpoints import assign, fetch, from_checkpoint, named_weights
+from torch_models.layout import channels_first
+from torch_models.models import Model
+from torch_models.optimizers import Optimizer
+
+Batch = dict[str, Tensor]
+Step = Callable[[Batch], tuple[Tensor, list[Tensor]]]
+
+
+class _Objective(nn.Module):
+    """A model whose call gives its loss terms, because DistributedDataParallel watches only calls."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, context: Context, x: Tensor, y: Tensor | None) -> Tensor:
+        return torch.stack(list(self.model.terms_of(self.model.trace(x, context), context, x, y).values()))
+
+
+class Trainer:
+    """Runs blocks of optimizer steps on a model of its own."""
+
+    def __init__(
+        self, start: Checkpoint, precision: Precision, device: str, worker: Worker | None = None
+    ) -> None:
+        self.worker, self.device = worker or Worker(), torch.device(device)
+        self.dtype = torch.float64 if precision == "float64" else torch.float32
+        self.mixed = precision == "bfloat16"
+        self.model = from_checkpoint(start, "float64" if precision == "float64" else "float32").train()
+        self.model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._weights = named_weights(self.model)
+        self._trainable = {name: weight for name, weight in self._weights.items() if weight.requires_grad}
+        self.optimizer = Optimizer(start.spec.recipe, self._trainable)
+        self._objective: nn.Module = _Objective(self.model)
+        if self.worker.count > 1:
+            self._objective = distributed.replicate(self._objective)
+        self._graphs: dict[int, Step] = {}
+        self._resident: dict[str, tuple[np.ndarray, Tensor]] = {}
+
+    def run(self, block: Block) -> np.ndarray:
+        """Take the block's steps. Returns each one's loss terms, from before its update."""
+        history = []
+        with distributed.noticing_lost_workers():
+            batches = self._batches(block)
+            step = self._step_for(block, batches[0])
+            for number, (batch, rate) in enumerate(zip(batches, block.rates.tolist(), strict=True)):
+                terms, gradients = step(batch)
+                self.optimizer.apply(gradients, rate, block.first_step + number)
+                history.append(terms)
+            stacked = torch.stack(history)
+            if self.worker.count > 1:
+                stacked = distributed.sum_over_workers(stacked * self.worker.portion(block.batch_size)[1])
+        return stacked.numpy(force=True)
+
+    def gradients(self, block: Block) -> tuple[np.ndarray, Weights]:
+        """The loss terms and gradients of the block's first step, which is not taken."""
+        batch = self._batches(block)[0]
+        terms, gradients = self._step_for(block, batch)(batch)
+        return terms.numpy(force=True), fetch(self.model, dict(zip(self._trainable, gradients, strict=True)))
+
+    def state(self) -> dict[str, Weights]:
+        """The "weights" and each of the optimizer's slots, in the checkpoint's layout."""
+        return {group: fetch(self.model, tensors) for group, tensors in self._groups().items()}
+
+    def restore(self, state: dict[str, Weights]) -> None:
+        for group, tensors in self._groups().items():
+            assign(self.model, tensors, state[group])
+
+    def _groups(self) -> dict[str, dict[str, Tensor]]:
+        return {"weights": self._weights, **self.optimizer.slots}
+
+    def _batches(self, block: Block) -> list[Batch]:
+        columns, _ = self.worker.portion(block.batch_size)
+        stacks = {name: self._tensor(values[:, columns]) for name, values in block.noise.items()}
+        for name, source in block.sources.items():
+            stacks[name] = self._rows(name, source, block.rows[:, columns])
+        if self.model.spec.objective.kl_warmup_steps:
+            stacks["step"] = torch.arange(block.first_step, block.first_step + len(block), device=self.device)
+        return [dict(zip(stacks, batch, strict=True)) for batch in zip(*stacks.values(), strict=True)]
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        tensor = torch.from_numpy(values)
+        return tensor.to(self.device, self.dtype if tensor.is_floating_point() else None)
+
+    def _rows(self, name: str, source: np.ndarray, rows: np.ndarray) -> Tensor:
+        """Data that fits easily stays on a CUDA card, and is gathered there."""
+        if self.device.type == "cuda" and self._resident.get(name, (None,))[0] is not source:
+            self._resident.pop(name, None)
+            if (
+                not isinstance(source, np.memmap)
+                and source.nbytes < torch.cuda.mem_get_info(self.device)[0] / 4
+            ):
+                self._resident[name] = source, self._tensor(np.require(source, requirements="CW"))
+        if name in self._resident:
+            return self._resident[name][1][self._tensor(rows)]
+        return self._tensor(source[rows])
+
+    def _step_for(self, block: Block, example: Batch) -> Step:
+        def step(batch: Batch) -> tuple[Tensor, list[Tensor]]:
+            return self._differentiate(batch, pixel_max, size)
+
+        pixel_max, size = block.pixel_max, block.batch_size
+        if self.device.type != "cuda" or self.worker.count > 1:
+            return step
+        if size not in self._graphs:
+            self._graphs[size] = self._record(step, example)
+        return self._graphs[size]
+
+    def _differentiate(self, batch: Batch, pixel_max: float, batch_size: int) -> tuple[Tensor, list[Tensor]]:
+        given = {name: channels_first(values) for name, values in batch.items()}
+        x, y, step = given.pop("x").to(self.dtype) / pixel_max, given.pop("y", None), given.pop("step", None)
+        _, share = self.worker.portion(batch_size)
+        if self.worker.count > 1:
+            context = Context(
+                True, given, step, lambda mean: distributed.sum_over_workers(mean * share), batch_size
+            )
+        else:
+            context = Context(True, given, step)
+        weights = self._trainable.values()
+        for weight in weights:
+            weight.grad = None
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed, cache_enabled=False):
+            terms = self._objective(context, x, y)
+        # DistributedDataParallel averages the workers' gradients, whatever their shares.
+        (terms.sum() * (share * self.worker.count)).backward()
+        gradients: Any = [weight.grad for weight in weights]
+        return terms.detach(), gradients
+
+    def _record(self, step: Step, example: Batch) -> Step:
+        """The step as a CUDA graph, whose replay launches all of its kernels at once."""
+        inputs = {name: values.clone() for name, values in example.items()}
+        before = self.state()
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(self.device)
+        stream.wait_stream(torch.cuda.current_stream(self.device))
+        with torch.cuda.stream(stream):
+            step(inputs)  # libraries set themselves up on a first call, which a graph cannot hold
+        with torch.cuda.device(self.device), torch.cuda.graph(graph, stream=stream):
+            terms, gradients = step(inputs)
+        self.restore(before)  # that first call moved the running statistics
+
+        def replay(batch: Batch) -> tuple[Tensor, list[Tensor]]:
+            for name, values in batch.items():
+                inputs[name].copy_(values)
+            graph.replay()
+            return terms.clone(), gradients
+
+        return replay

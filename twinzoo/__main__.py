@@ -1,0 +1,3 @@
+from twinzoo.cli import main
+
+main()
