@@ -1,6 +1,7 @@
 """What the text in a table's cell means."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -13,6 +14,11 @@ NUMBER_PATTERNS = {
     mark: re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}([{group}'’\s]\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?")
     for mark, group in (".,", ",.")
 }
+
+
+def tidy(text: str) -> str:
+    """One form for texts that look the same: macOS stores é as two characters, and spaces come in kinds."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def is_missing(cell: str) -> bool:

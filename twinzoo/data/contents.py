@@ -12,6 +12,7 @@ import numpy as np
 
 from model_specs.errors import InputError
 from model_specs.record import Shape
+from twinzoo.data.cells import tidy
 from twinzoo.data.request import Kind
 
 SplitName = Literal["train", "validation", "test"]
@@ -35,7 +36,7 @@ class Table:
 
     def find(self, name: str) -> int | None:
         """The column of this name or, failing that, of this name in other capitals."""
-        return self._numbers.get(name, self._numbers.get(name.casefold()))
+        return self._numbers.get(name, self._numbers.get(tidy(name).casefold()))
 
     def has_values(self, at: int) -> bool:
         column = self.columns[at]
@@ -66,7 +67,7 @@ class Table:
     @cached_property
     def _numbers(self) -> dict[str, int]:
         exact = {name: at for at, name in enumerate(self.names or ())}
-        return {name.casefold(): at for name, at in exact.items()} | exact
+        return {tidy(name).casefold(): at for name, at in exact.items()} | exact
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,8 @@ def read_path(path: Path, request: Request) -> Contents:
         parts = _read_folder(path, request, notes)
     elif is_image(path):
         parts = {"train": Part(str(path), Pictures([path]), ids=[path.name])}
+    elif _form(path) == "idx" and "labels-idx1" in canonical_name(path):
+        raise InputError(f"{path} holds only labels. Pass the file of images, or the folder of both.")
     else:
         parts = _read_files(path, [path, *_idx_labels_beside(path)], request, notes)
     return Contents(str(path), parts, notes=tuple(notes))

@@ -9,6 +9,8 @@ import numpy as np
 from twinzoo.data.contents import Part, Table, reading
 from twinzoo.data.memory import require_room
 
+COLUMNS_AT_ONCE = 100
+
 
 def read_parquet(path: Path) -> Part:
     import duckdb
@@ -20,8 +22,14 @@ def read_parquet(path: Path) -> Part:
         size = "greatest(total_uncompressed_size, num_values * 4)"
         declared = database.execute(f"SELECT {size} FROM parquet_metadata(?)", [pattern]).fetchall()
         require_room(path, sum(size for (size,) in declared))
-        columns = database.read_parquet(pattern, hive_partitioning=False).fetchnumpy()
-    return Part(str(path), Table([_plain(column) for column in columns.values()], tuple(columns)))
+        file = database.read_parquet(pattern, hive_partitioning=False)
+        places = [f"#{number + 1}" for number in range(len(file.columns))]
+        columns: list[np.ndarray] = []
+        # A few at a time: pixels are often stored as 64-bit integers, and shrink only once they are here.
+        for start in range(0, len(places), COLUMNS_AT_ONCE):
+            group = file.project(", ".join(places[start : start + COLUMNS_AT_ONCE]))
+            columns += map(_plain, group.fetchnumpy().values())
+        return Part(str(path), Table(columns, tuple(file.columns)))
 
 
 def read_frame(frame: Any) -> Part:
@@ -41,7 +49,10 @@ def record_table(records: np.ndarray) -> Table:
 def _plain(column: Any) -> np.ndarray:
     """Numbers with NaN for a gap, text with "" for one, or objects: encoded images and lists."""
     if column.dtype.kind in "biuf":
-        return column.astype(float).filled(np.nan) if np.ma.is_masked(column) else np.asarray(column)
+        if np.ma.is_masked(column):
+            return column.astype(float).filled(np.nan)
+        fits_bytes = column.dtype.kind in "iu" and column.size and column.min() >= 0 and column.max() <= 255
+        return np.asarray(column, np.uint8 if fits_bytes else None)
     if column.dtype.kind != "O":
         return np.asarray(column.astype(str))
     cells = np.where(np.ma.getmaskarray(column), np.array(None), np.asarray(column))

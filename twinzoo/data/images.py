@@ -86,7 +86,7 @@ class _Decoder:
         file = self.files[row]
         source = file if isinstance(file, Path) else f"{self.part.source}, {self.part.place(row)}"
         too_large = InputError(f"{source} has more than the limit of {MAX_IMAGE_PIXELS:,} pixels.")
-        with reading(source, "an image", SyntaxError), warnings.catch_warnings():
+        with reading(source, "an image", SyntaxError, TypeError), warnings.catch_warnings():
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)
             try:
                 opened = Image.open(file if isinstance(file, Path) else io.BytesIO(file), formats=FORMATS)

@@ -8,13 +8,11 @@ import numpy as np
 from model_specs.errors import InputError
 from model_specs.preprocessing import Preprocessing
 from twinzoo.data import pixels, polarity
-from twinzoo.data.contents import Contents, Part, Pictures, Table
+from twinzoo.data.contents import Contents, Part, Pictures, reading
 from twinzoo.data.dataset import Dataset, Split
-from twinzoo.data.frames import record_table
 from twinzoo.data.labels import encode_labels
-from twinzoo.data.memory import require_room
 from twinzoo.data.request import Request, option
-from twinzoo.data.tables import take_apart
+from twinzoo.data.tables import as_table, take_apart
 from twinzoo.data.wording import count, dimensions
 
 
@@ -62,7 +60,7 @@ def _read_inputs(part: Part, request: Request, notes: list[str]) -> tuple[Part, 
     if _holds_images(part, x, values, request, notes):
         x = pixels.as_images(part, x, request, notes)
         pixel_max = pixels.find_pixel_max(part, x, values, request)
-        x = _with_polarity(part, x, pixel_max, request, notes)
+        x = polarity.with_polarity(part, x, pixel_max, request, notes)
         background = None if like else polarity.common_ground(x, pixel_max)
         found = Preprocessing(kind="image", shape=x.shape[1:], pixel_max=pixel_max, background=background)
     elif x.dtype.kind != "f" and not isinstance(x, np.memmap):
@@ -85,14 +83,10 @@ def _read_inputs(part: Part, request: Request, notes: list[str]) -> tuple[Part, 
 
 
 def _as_array(part: Part, request: Request, notes: list[str]) -> tuple[Part, np.ndarray]:
-    if request.label == "none" and not isinstance(part.x, Table):
+    if (table := as_table(part, request)) is not None:
+        part = take_apart(part, table, request, notes)
+    elif request.label == "none":
         part = replace(part, labels=None)
-    if isinstance(part.x, np.ndarray) and part.x.dtype.names:
-        part = replace(part, x=record_table(part.x))
-    if isinstance(part.x, np.ndarray) and part.x.ndim == 2 and part.columns and request.like:
-        part = replace(part, x=Table(list(part.x.T), part.columns, part.x))
-    if isinstance(part.x, Table):
-        part = take_apart(part, part.x, request, notes)
     if isinstance(part.x, Pictures):
         from twinzoo.data.images import decode
 
@@ -102,6 +96,9 @@ def _as_array(part: Part, request: Request, notes: list[str]) -> tuple[Part, np.
 
 def _rows(part: Part, x: np.ndarray, like: Preprocessing | None) -> np.ndarray:
     """`x` as numbers, with one sample a row."""
+    if x.dtype == object:
+        with reading(part.source, "numbers", TypeError):
+            x = x.astype(np.float64)
     if x.dtype.kind not in "biuf" or x.ndim == 0 or x.size == 0:
         raise InputError(f"{part.source} holds no rows of numbers: its shape is {x.shape}, of {x.dtype}.")
     if like and like.shape != (1,):
@@ -119,9 +116,7 @@ def _holds_images(
 ) -> bool:
     if x.ndim > 2:
         if request.kind == "table":
-            raise InputError(
-                f"{part.source} is {dimensions(x.shape)}, and a table has only rows and columns."
-            )
+            raise InputError(f"{part.source} is {dimensions(x.shape)}, which is no table.")
         return True
     if request.like:
         return request.like.kind == "image"
@@ -132,25 +127,3 @@ def _holds_images(
     if guess := pixels.looks_like_images(x, values):
         notes.append(f"Rows of {x.shape[1]:,} values were taken for images; else pass --kind table.")
     return guess
-
-
-def _with_polarity(
-    part: Part, x: np.ndarray, pixel_max: float, request: Request, notes: list[str]
-) -> np.ndarray:
-    if request.polarity == "invert":
-        require_room(part.source, 4 * x.size, "Invert it in the file, which is then read from disk.")
-        return np.subtract(pixel_max, x, dtype=np.float32)
-    ground = request.like.background if request.like else None
-    # An array is no scan: to an autoencoder, its odd rows are the anomalies that it is asked to find.
-    is_as_meant = request.task == "autoencoder" and not isinstance(part.x, Pictures)
-    if request.polarity == "keep" or ground is None or is_as_meant:
-        return x
-    rows = polarity.opposed_rows(x, pixel_max, ground)
-    if len(rows):
-        require_room(part.source, x.nbytes, f"That is to invert it: see {option('polarity')}.")
-        x = np.array(x)
-        for row in rows:
-            x[row] = polarity.invert_onto(x[row], pixel_max, ground)
-        inverted = count(len(rows), "image")
-        notes.append(f"Inverted {inverted} to the model's {ground} ground; else pass --polarity keep.")
-    return x

@@ -1,11 +1,12 @@
 """Labels as class numbers or as regression targets."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 
 from model_specs.errors import InputError
-from twinzoo.data.cells import MISSING, to_number
+from twinzoo.data.cells import MISSING, tidy, to_number
 from twinzoo.data.contents import Part
 from twinzoo.data.naming import natural_order
 from twinzoo.data.request import Request, option
@@ -59,10 +60,8 @@ def _checked(part: Part, labels: np.ndarray, request: Request) -> np.ndarray:
         labels = labels[:, 0]
     if labels.ndim > 2 or labels.size == 0 or labels.dtype.kind not in "biufUSO":
         raise InputError(f"{part.source}: {dimensions(labels.shape)} values of {labels.dtype} are no labels.")
-    if labels.dtype.kind == "S":
-        labels = np.strings.decode(labels, errors="replace")
-    if labels.dtype.kind in "UO":
-        labels = np.strings.strip(np.where(np.equal(labels, np.array(None)), "", labels).astype(str))
+    if labels.dtype.kind in "USO":
+        labels = np.reshape([_text(label) for label in labels.flat], labels.shape)
         missing = np.isin(np.strings.lower(labels), MISSING)
     else:
         missing = ~np.isfinite(labels)
@@ -76,6 +75,12 @@ def _checked(part: Part, labels: np.ndarray, request: Request) -> np.ndarray:
     if request.task == "classifier" or labels.dtype.kind == "U":
         raise InputError(f"{part.source} has {labels.shape[1]} labels a row, and they are not one-hot.")
     return labels
+
+
+def _text(label: object) -> str:
+    if isinstance(label, bytes):
+        label = label.decode(errors="replace")
+    return "" if label is None else tidy(str(label))
 
 
 def _targets(part: Part, labels: np.ndarray) -> np.ndarray:
@@ -100,21 +105,31 @@ def _class_names(
     if known and found <= _numbering(known).keys():
         return known
 
+    if request.task == "classifier":
+        _check_classes(*labelled[0], found)
     numbers = {name: number for name in found if (number := to_number(name)) is not None}
     if len(numbers) < len(found):
         return tuple(sorted(found, key=natural_order))
-    if request.task == "classifier":
-        part, labels = labelled[0]
-        if labels.dtype.kind == "f" and (fractional := np.flatnonzero(labels % 1)).size:
-            raise part.fault(
-                fractional[0],
-                f"the label {labels[fractional[0]]:g} is a measurement, not a class. "
-                f"Train a regressor, or name the column of classes with {option('label')}.",
-            )
     if request.like and all(name.isdecimal() and int(name) < MAX_CLASSES for name in found):
         # The model has no names for its classes, so label 7 means its output 7, whichever others occur.
         return tuple(map(str, range(max(map(int, found)) + 1)))
     return tuple(sorted(found, key=lambda name: (numbers[name], name)))
+
+
+def _check_classes(part: Part, labels: np.ndarray, names: set[str]) -> None:
+    if labels.dtype.kind == "f" and (fractional := np.flatnonzero(labels % 1)).size:
+        raise part.fault(
+            fractional[0],
+            f"the label {labels[fractional[0]]:g} is a measurement, not a class. "
+            f"Train a regressor, or name the column of classes with {option('label')}.",
+        )
+    # The letters a and A may be two classes; dog and Dog are a slip.
+    spellings: dict[str, str] = {}
+    for name in sorted(name for name in names if len(name) > 1):
+        other = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if other != name:
+            row = np.flatnonzero(labels == other)[0]
+            raise part.fault(row, f"the label {other!r} is written {name!r} elsewhere. Use one spelling.")
 
 
 def _class_numbers(part: Part, labels: np.ndarray, names: ClassNames) -> np.ndarray:

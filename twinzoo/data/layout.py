@@ -46,7 +46,7 @@ class Layout:
 
 
 def is_blank(line: str, delimiter: str) -> bool:
-    return not line.strip(f'{delimiter}" \t\r\n\xa0\x1a')
+    return not line.strip(f'{delimiter}" \t\r\n\xa0\x1a') and line.count('"') % 2 == 0
 
 
 def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
@@ -73,30 +73,34 @@ def find_layout(lines: Sequence[str], source: object, request: Request) -> Layou
     if not (_is_header(first, below, source) if request.header is None else request.header):
         # With no header to follow, a line of several cells is more likely a damaged row than a title.
         start = next((at for at, row in enumerate(titles) if len(row.filled) > 1), start)
-        return Layout(
-            delimiter, None, max(row.extent for row in [first, *below[:1]]), rows[start:], rows[:start]
-        )
+        width = max(row.extent for row in [first, *below[:1]])
+        return Layout(delimiter, None, width, rows[start:], rows[:start])
     if not below:
         raise InputError(f"{source} has a header but no rows.")
+    names = _column_names(first, below, delimiter)
+    return Layout(delimiter, names, len(names), below, titles)
 
-    names = [first.cells[0].lstrip("# "), *first.cells[1 : first.extent]]  # NumPy writes "# a,b".
-    if delimiter == " " and first.cells[0] == "#":
+
+def _column_names(header: Record, rows: list[Record], delimiter: str) -> tuple[str, ...]:
+    names = [header.cells[0].lstrip("# "), *header.cells[1 : header.extent]]  # NumPy writes "# a,b".
+    if delimiter == " " and header.cells[0] == "#":
         del names[0]
-    if all(row.extent == len(names) + 1 for row in below) and len({row.cells[0] for row in below}) == len(
-        below
-    ):
-        names.insert(0, "")  # R leaves its row names out of the header.
-    return Layout(delimiter, tuple(names), len(names), below, titles)
+    # R numbers its rows in a first column, which it leaves out of the header.
+    is_from_r = all(
+        row.extent == len(names) + 1 and row.cells[0] == str(number) for number, row in enumerate(rows, 1)
+    )
+    return ("", *names) if is_from_r else tuple(names)
 
 
 def _find_delimiter(lines: Sequence[str]) -> str:
     """The first separator that divides most of the rows."""
     for delimiter in DELIMITERS:
+        if not any(delimiter in line for line in lines):
+            continue
         rows = list(records(lines, delimiter))
         divided = Counter(len(row.cells) > 1 for row in rows[len(rows) // 2 :])
         # One column of names such as "Ankle boot" is not two.
-        has_numbers = delimiter != " " or any(map(is_number, rows[-1].cells if rows else []))
-        if divided[True] > divided[False] and has_numbers:
+        if divided[True] > divided[False] and (delimiter != " " or any(map(is_number, rows[-1].cells))):
             return delimiter
     return ","
 
@@ -115,25 +119,30 @@ def _count_titles(rows: list[Record]) -> int:
 
 
 def _is_header(first: Record, below: list[Record], source: object) -> bool:
-    if any(cell.lower() in LABEL_COLUMNS - {"y"} for cell in first.cells):
+    names_label = (cell for cell in first.cells if cell.lower() in LABEL_COLUMNS - {"y"})
+    if any(all(name not in row.cells for row in below) for name in names_label):
         return True
     numbers = [cell for cell in first.cells if is_number(cell)]
     if not numbers:
         return len(first.cells) > 1 or all(is_number(row.cells[0]) for row in below[:1])
-
-    # pandas names columns 0, 1, 2, ... unless it is told otherwise.
-    counts_up = any(numbers == [str(start + step) for step in range(len(numbers))] for start in (0, 1))
-    from_zero = counts_up and numbers[0] == "0" and len(numbers) > 1
     words_over_numbers = sum(
         not is_number(cell) and not is_missing(cell) and is_number(under)
         for cell, under in zip(first.cells, below[0].cells if below else [], strict=False)
     )
-    fractions_below = any("." in cell and is_number(cell) for row in below for cell in row.cells)
-    if counts_up and (len(numbers) >= 8 or (from_zero and (fractions_below or words_over_numbers))):
-        return True
     if words_over_numbers > len(numbers):
         return True
-    if words_over_numbers or (from_zero and len(numbers) > 2):
+
+    # pandas names columns 0, 1, 2, ... unless it is told otherwise. The longer the run, the surer.
+    counts_up = any(numbers == [str(start + step) for step in range(len(numbers))] for start in (0, 1))
+    if counts_up and len(numbers) >= 8:
+        return True
+    signs = 0
+    if counts_up and numbers[0] == "0" and len(numbers) > 1:
+        fractions_below = any("." in cell and is_number(cell) for row in below for cell in row.cells)
+        signs = (len(numbers) > 2) + fractions_below + 2 * (words_over_numbers > 0 or not first.cells[0])
+    if signs > 1:
+        return True
+    if signs or words_over_numbers:
         raise InputError(
             f"{source}, line {first.line}: this could be a header or a row of data. "
             "Pass --header or --no-header (header= in Python)."

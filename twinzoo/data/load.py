@@ -45,8 +45,8 @@ def load_data(
         InputError: The data is damaged, ambiguous or unfit for the model.
     """
     known = [field.name for field in fields(Request)]
-    for name in options.keys() - known:
-        raise InputError(f"load_data has no option {name!r}. {suggest(name, known)}")
+    if unknown := sorted(options.keys() - known):
+        raise InputError(f"load_data has no option {unknown[0]!r}. {suggest(unknown[0], known)}")
     if options.get("shape") is not None:
         options["shape"] = tuple(options["shape"])
     options |= {"task": task, "like": like}
@@ -85,20 +85,19 @@ def _is_image_file(value: Any) -> bool:
 
 def _existing(name: PathLike, other_choices: Sequence[str] = ()) -> Path:
     path = Path(name).expanduser()
-    if not os.path.exists(path):  # noqa: PTH110 - `Path.exists` raises on a name that is too long.
+    if not (name and os.path.exists(path)):  # noqa: PTH110 - `Path.exists` raises on a name that is too long.
         is_bare = other_choices and path.name == str(name) and not path.suffix
         hint = f" Nor is it the name of a data set. {suggest(path.name, other_choices)}" if is_bare else ""
-        raise InputError(f"There is no file or folder {name}.{hint}")
+        raise InputError(f"There is no file or folder {os.fspath(name)!r}.{hint}")
     return path
 
 
 def _with_labels(contents: Contents, y: Any, request: Request) -> Contents:
     if len(contents.parts) > 1:
         raise InputError(f"{contents.name} has several splits, so one set of labels cannot go with it.")
+    [(name, part)] = contents.parts.items()
     labels = read_labels(_existing(y), request) if isinstance(y, str | os.PathLike) else as_array(y, "y")
-    return replace(
-        contents, parts={name: replace(part, labels=labels) for name, part in contents.parts.items()}
-    )
+    return replace(contents, parts={name: replace(part, labels=labels)})
 
 
 def _contents_of(dataset: Dataset) -> Contents:
@@ -114,11 +113,11 @@ def _contents_of(dataset: Dataset) -> Contents:
             split.x,
             labels,
             split.ids,
-            read.kind,
-            split.pixel_max,
-            read.columns,
-            read.id_column,
-            read.label_column,
-            read.label_position,
+            kind=read.kind,
+            pixel_max=split.pixel_max,
+            columns=read.columns,
+            id_column=read.id_column,
+            label_column=read.label_column,
+            label_position=read.label_position,
         )
     return Contents(dataset.name, parts, read.class_names, is_scaled=not dataset.needs_scaling)

@@ -113,7 +113,7 @@ def find_pixel_max(part: Part, x: np.ndarray, values: Values, request: Request) 
     if values.low < -OVERSHOOT * (pixel_max or 1):
         raise InputError(f"{found}, but images start at 0. Undo their normalisation.")
     if pixel_max is None or values.high > pixel_max * (1 + OVERSHOOT):
-        problem = f"beyond 0..{pixel_max:g}" if pixel_max else "which is no usual range"
+        problem = f"beyond 0..{pixel_max:g}" if pixel_max else "which leaves their range open"
         raise InputError(f"{found}, {problem}. Say which value is white with {option('pixel_max')}.")
     return float(pixel_max)
 
@@ -124,9 +124,12 @@ def _usual_pixel_max(dtype: np.dtype, values: Values, request: Request) -> float
         return 1
     if dtype.kind == "u" and dtype.itemsize == 2 and values.high > max(255, trained):
         return 65_535
+    if trained > 255 and dtype == np.uint8:
+        return None  # Bytes for a model of 16 bits: a full range, or dark rows of the model's?
     if trained != 1:
         # A few dark rows say nothing about a range, so the model's own holds.
         return trained
     if values.high == 16 and request.like is None:
         return 16  # Ink counted in blocks of 4×4, as in the UCI digits.
-    return 255 if values.high <= 255 and (values.are_whole or values.high > 32) else None
+    are_bytes = values.high > 16 or (values.are_whole and request.like is None)
+    return 255 if are_bytes and values.high <= 255 else None

@@ -4,7 +4,10 @@ from typing import Literal
 
 import numpy as np
 
-from twinzoo.data.memory import blocks, sample
+from twinzoo.data.contents import Part, Pictures
+from twinzoo.data.memory import blocks, require_room, sample
+from twinzoo.data.request import Request, option
+from twinzoo.data.wording import count
 
 Ground = Literal["dark", "light"]
 
@@ -20,14 +23,37 @@ def common_ground(x: np.ndarray, pixel_max: float) -> Ground | None:
     return None
 
 
-def opposed_rows(x: np.ndarray, pixel_max: float, ground: Ground) -> np.ndarray:
+def with_polarity(
+    part: Part, x: np.ndarray, pixel_max: float, request: Request, notes: list[str]
+) -> np.ndarray:
+    """The images, inverted where the user asks for it or their ground is the opposite of the model's."""
+    if request.polarity == "invert":
+        require_room(part.source, 4 * x.size, "Invert it in the file, which is then read from disk.")
+        return np.subtract(pixel_max, x, dtype=np.float32)
+    ground = request.like.background if request.like else None
+    # An array is no scan: to an autoencoder, its odd rows are the anomalies that it is asked to find.
+    is_as_meant = request.task == "autoencoder" and not isinstance(part.x, Pictures)
+    if request.polarity == "keep" or ground is None or is_as_meant:
+        return x
+    rows = _opposed_rows(x, pixel_max, ground)
+    if len(rows):
+        require_room(part.source, x.nbytes, f"That is to invert it: see {option('polarity')}.")
+        x = np.array(x)
+        for row in rows:
+            x[row] = _invert_onto(x[row], pixel_max, ground)
+        inverted = count(len(rows), "image")
+        notes.append(f"Inverted {inverted} to the model's {ground} ground; else pass --polarity keep.")
+    return x
+
+
+def _opposed_rows(x: np.ndarray, pixel_max: float, ground: Ground) -> np.ndarray:
     """The numbers of the images whose ground is the opposite of `ground`."""
     return np.flatnonzero(
         np.concatenate([_oppose(_grey(block, pixel_max), ground) for _, block in blocks(x)])
     )
 
 
-def invert_onto(image: np.ndarray, pixel_max: float, ground: Ground) -> np.ndarray:
+def _invert_onto(image: np.ndarray, pixel_max: float, ground: Ground) -> np.ndarray:
     """The negative of an image, on a clean `ground`."""
     ink = image / pixel_max if ground == "light" else 1 - image / pixel_max
     # Paper is never quite white, and what is left of it would lie on the whole image as a haze.

@@ -9,10 +9,14 @@ from model_specs.errors import InputError
 from twinzoo.data.arrays import as_array
 from twinzoo.data.cells import is_text, to_number, to_numbers
 from twinzoo.data.contents import Part, Pictures, Table
+from twinzoo.data.frames import record_table
+from twinzoo.data.naming import natural_order
 from twinzoo.data.pixels import square_image
 from twinzoo.data.request import Kind, Request, option
 from twinzoo.data.roles import Roles
 from twinzoo.data.wording import listing
+
+SUMMARY_WORDS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 def take_apart(part: Part, table: Table, request: Request, notes: list[str]) -> Part:
@@ -22,14 +26,13 @@ def take_apart(part: Part, table: Table, request: Request, notes: list[str]) -> 
     if not roles.features:
         raise InputError(f"{part.source} has no column left to use as a feature. Check {option('label')}.")
     notes += _notes(table, roles, request)
+    kind = _kind(table, roles.features)
+    if kind == "image":
+        # Some tools sort columns by name, which puts pixel10 before pixel2.
+        roles.features.sort(key=lambda at: natural_order(table.name(at)))
 
     if roles.ids:
-        column = max((table.columns[at] for at in roles.ids), key=lambda ids: len(np.unique(ids)))
-        ids = [
-            text.removesuffix(".0") if column.dtype.kind == "f" else text
-            for text in column.astype(str).tolist()
-        ]
-        part = replace(part, ids=ids, id_column=table.name(roles.ids[0]))
+        part = replace(part, ids=_ids(table, roles.ids), id_column=table.name(roles.ids[0]))
     if part.labels is None and any(map(table.has_values, roles.labels)):
         part = replace(
             part,
@@ -42,9 +45,25 @@ def take_apart(part: Part, table: Table, request: Request, notes: list[str]) -> 
     return replace(
         part,
         x=_features(part, table, roles.features),
-        kind=_kind(table, roles.features),
+        kind=kind,
         columns=tuple(map(table.name, roles.features)) if table.has_real_names else None,
     )
+
+
+def as_table(part: Part, request: Request) -> Table | None:
+    """The part's columns, if they may have other roles than that of a feature."""
+    x = part.x
+    if not isinstance(x, np.ndarray):
+        return x if isinstance(x, Table) else None
+    if x.dtype.names:
+        return record_table(x)
+    if x.ndim != 2 or x.dtype.kind not in "biuf":
+        return None
+    names_columns = request.label not in (None, "none") or request.id_column or request.ignore
+    is_image_and_label = x.shape[1] > 256 and square_image(x.shape[1] - 1) and part.labels is None
+    if names_columns or is_image_and_label or (part.columns and request.like):
+        return Table(list(x.T), part.columns, x)
+    return None
 
 
 def label_values(part: Part, table: Table) -> np.ndarray:
@@ -66,6 +85,9 @@ def _check_form(part: Part, table: Table) -> None:
         raise InputError(
             f"{part.source} has several columns named {repeated!r}. Rename or remove all but one."
         )
+    column = table.columns[0]
+    if str(column[-1]).lower().rstrip(":") in SUMMARY_WORDS and column[-1] not in column[:-1]:
+        raise part.fault(len(column) - 1, f"{column[-1]} sums up the table and is no sample. Remove the row.")
 
 
 def _notes(table: Table, roles: Roles, request: Request) -> list[str]:
@@ -84,6 +106,12 @@ def _notes(table: Table, roles: Roles, request: Request) -> list[str]:
     return notes
 
 
+def _ids(table: Table, candidates: list[int]) -> list[str]:
+    column = max((table.columns[at] for at in candidates), key=lambda ids: len(np.unique(ids)))
+    suffix = ".0" if column.dtype.kind == "f" else ""
+    return [str(cell).removesuffix(suffix) for cell in column.tolist()]
+
+
 def _labels(column: np.ndarray) -> np.ndarray:
     numbers = to_numbers(column)
     are_truth_values = column.dtype.kind == "U" and column[0].lower() in ("true", "false")
@@ -96,8 +124,7 @@ def _features(part: Part, table: Table, features: list[int]) -> np.ndarray:
     is_unchanged = all(column is table.columns[at] for column, at in zip(columns, features, strict=True))
     if table.matrix is not None and is_unchanged and features == list(range(start, stop)):
         return table.matrix[:, start:stop]
-    are_bytes = all(c.dtype.kind in "iu" and c.min() >= 0 and c.max() <= 255 for c in columns)
-    return np.stack(columns, axis=1, dtype=np.uint8 if are_bytes else None, casting="unsafe")
+    return np.column_stack(columns)
 
 
 def _numbers(part: Part, table: Table, at: int) -> np.ndarray:
@@ -131,10 +158,9 @@ def _unnest(part: Part, table: Table, nested: list[int]) -> Part:
     for row, cell in enumerate(cells):
         if not isinstance(cell, list | np.ndarray) or len(cell) != len(cells[0]) or np.ma.is_masked(cell):
             raise part.fault(row, f"the cell lacks the {len(cells[0])} values of the first row.", name)
-    return replace(
-        part,
-        x=as_array([list(cell) if np.asarray(cell).dtype == object else cell for cell in cells], part.source),
-    )
+    # A list of lists arrives as an array of arrays, which NumPy stacks only once it is a list again.
+    samples = [list(cell) if np.asarray(cell).dtype == object else cell for cell in cells]
+    return replace(part, x=as_array(samples, part.source))
 
 
 def _encoded_images(part: Part, cells: list[Any], column: str) -> Part:

@@ -79,6 +79,12 @@ def test_one_unnamed_array_with_labels_apart(digits, assert_digits):
     assert_digits(load_data("a.npz", "y.npy").train)
 
 
+def test_an_array_may_hold_its_labels(digits, assert_digits):
+    assert_digits(load_data(np.column_stack([digits[1], digits[0].reshape(-1, 784)])).train)
+    train = load_data([[1.5, 2, 7], [2.5, 3, 8]], label="last", task="regressor").train
+    assert (train.x.tolist(), train.y.tolist()) == ([[1.5, 2], [2.5, 3]], [[7], [8]])
+
+
 def test_without_a_test_split_all_rows_are_held_out(digits, assert_digits):
     x, y = digits
     np.savez("a.npz", x_train=x[:30], y_train=y[:30], x_val=x[30:] / 255, y_val=y[30:])
@@ -145,7 +151,7 @@ def test_bad_arrays(x, y, message, mnist_model):
 
 def test_an_unusual_range_is_asked_about():
     x = np.full((2, 28, 28), 2.5)
-    with pytest.raises(InputError, match="no usual range.*--pixel-max"):
+    with pytest.raises(InputError, match=r"range open.*--pixel-max"):
         load_data(x)
     assert load_data(x, pixel_max=10).train.inputs().max() == 0.25
 

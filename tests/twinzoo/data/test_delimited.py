@@ -53,6 +53,10 @@ def test_no_header(text, title):
     assert_pets(read(title + text.partition("\n")[2]), columns=None)
 
 
+def test_a_class_called_target_makes_no_header():
+    assert read("1.5,2,target\n3,4,other\n5,6,target\n").train.y.tolist() == [1, 0, 1]
+
+
 def test_gzipped():
     Path("pets.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
     assert_pets(load_data("pets.csv.gz"))

@@ -145,6 +145,23 @@ def test_a_changed_dataset_still_takes_the_order_of_the_model(flowers):
     assert_flowers(load_data(changed, like=load_data(flowers).preprocessing), flowers)
 
 
+def test_pixels_sorted_by_name_are_put_back(digits, assert_digits):
+    frame = pd.DataFrame(digits[0].reshape(-1, 784)).add_prefix("pixel").assign(label=digits[1])
+    assert_digits(load_data(frame.sort_index(axis=1)).train)
+
+
+def test_labels_that_look_the_same_are_one_class():
+    assert load_data(np.eye(2), ["café noir", "cafe\u0301\xa0noir "]).train.y.tolist() == [0, 0]
+    with pytest.raises(InputError, match="row 2: the label 'Dog' is written 'dog' elsewhere"):
+        load_data(np.eye(2), ["dog", "Dog"], task="classifier")
+
+
+def test_a_row_of_totals_is_no_sample():
+    Path("a.csv").write_text("id,area,target\n1,50,3.5\n2,70,4\nTotal,120,7.5\n")
+    with pytest.raises(InputError, match=r"line 4.*Total sums up"):
+        load_data("a.csv", task="regressor")
+
+
 def test_a_regressor_is_told_its_target(flowers):
     table = flowers.drop(columns="kind")
     assert load_data(table, task="autoencoder").preprocessing.columns == ("petal", "sepal")
