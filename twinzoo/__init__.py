@@ -8,11 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from model_specs.errors import InputError as InputError
+    from twinzoo import plots as plots
     from twinzoo.data import Dataset as Dataset
     from twinzoo.data import load_data as load_data
     from twinzoo.evaluation import evaluate as evaluate
     from twinzoo.exporting import export as export
+    from twinzoo.prediction import encode as encode
+    from twinzoo.prediction import predict as predict
+    from twinzoo.prediction import reconstruct as reconstruct
+    from twinzoo.prediction import sample as sample
     from twinzoo.predictor import Predictor as Predictor
+    from twinzoo.reporting import report as report
     from twinzoo.runs import Run as Run
     from twinzoo.training import train as train
 
@@ -21,15 +27,22 @@ _HOMES = {
     "InputError": "model_specs.errors",
     "Predictor": "twinzoo.predictor",
     "Run": "twinzoo.runs",
+    "encode": "twinzoo.prediction",
     "evaluate": "twinzoo.evaluation",
     "export": "twinzoo.exporting",
     "load_data": "twinzoo.data",
+    "predict": "twinzoo.prediction",
+    "reconstruct": "twinzoo.prediction",
+    "report": "twinzoo.reporting",
+    "sample": "twinzoo.prediction",
     "train": "twinzoo.training",
 }
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "plots"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return importlib.import_module("twinzoo.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'twinzoo' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import typer
 
 from model_specs.errors import InputError, MismatchError, Terminated, WorkerLostError
-from twinzoo.cli import catalog, models
+from twinzoo.cli import catalog, models, using
 from twinzoo.quiet import quiet_frameworks
 
 COMMANDS: dict[str, Callable[..., None]] = {
@@ -18,6 +18,11 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "parity": models.parity,
     "train": models.train,
     "evaluate": models.evaluate,
+    "predict": using.predict,
+    "encode": using.encode,
+    "reconstruct": using.reconstruct,
+    "sample": using.sample,
+    "report": using.report,
     "export": models.export,
 }
 

@@ -1,0 +1,5 @@
+"""One self-contained HTML page about a model."""
+
+from twinzoo.reporting.page import Report, report
+
+__all__ = ["Report", "report"]
