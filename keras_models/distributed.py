@@ -1,5 +1,6 @@
 """Training on several workers with MultiWorkerMirroredStrategy, as `TF_CONFIG` describes them."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -42,8 +43,11 @@ def join(worker: Worker, device: str) -> Iterator[None]:
 def noticing_lost_workers() -> Iterator[None]:
     try:
         yield
-    except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
-        raise WorkerLostError from error
+    except tf.errors.OpError as error:
+        # The kind of error depends on what the other worker was doing when it went.
+        if re.search("collective|coordination|grpc", error.message, re.IGNORECASE):
+            raise WorkerLostError from error
+        raise
 
 
 def replicate(step: Callable[..., Any]) -> Callable[..., Any]:

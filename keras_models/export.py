@@ -58,17 +58,19 @@ def _write_saved_model(checkpoint: Checkpoint, entries: list[Entry], path: Path)
     model = from_checkpoint(checkpoint, "float32")
     served, signatures = tf.Module(), {}
     served.weights = [weight.value for weight in model.weights]
-    for entry in entries:
-        method, takes = (
-            getattr(model, entry.method),
-            [tf.TensorSpec((None, *entry.input_shape), tf.float32, "inputs")],
+
+    def add(entry: Entry, attribute: str, signature: str) -> None:
+        method = getattr(model, entry.method)
+        takes = [tf.TensorSpec((None, *entry.input_shape), tf.float32, "inputs")]
+        function = tf.function(lambda inputs: method(inputs), takes, autograph=False)
+        setattr(served, attribute, function)
+        signatures[signature] = tf.function(
+            lambda inputs: {"outputs": function(inputs)}, takes, autograph=False
         )
-        function = tf.function(lambda inputs, method=method: method(inputs), takes, autograph=False)
-        setattr(served, "serve" if entry is entries[0] else entry.method, function)
-        signature = tf.function(
-            lambda inputs, function=function: {"outputs": function(inputs)}, takes, autograph=False
-        )
-        signatures["serving_default" if entry is entries[0] else entry.method] = signature
+
+    add(entries[0], "serve", "serving_default")
+    for entry in entries[1:]:
+        add(entry, entry.method, entry.method)
     tf.saved_model.save(served, str(path), signatures)
 
 

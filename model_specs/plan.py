@@ -33,6 +33,10 @@ class Node(Generic[Spec]):
     """The upsampling before a convolution, where the convolution does that too (see `speedups`)."""
 
     @property
+    def label(self) -> str:
+        return f"{self.upsampling.name} + {self.name}" if self.upsampling else self.name
+
+    @property
     def arriving_shape(self) -> Shape:
         return (self.upsampling or self).input_shape
 

@@ -38,7 +38,9 @@ class Case:
     @classmethod
     def draw(cls, spec: ModelSpec, rows: int, seed: int) -> Self:
         source = generator(seed, "parity inputs")
-        x = _raw(source.random((rows, *spec.input_shape)), spec.input_scaling)
+        # Samples and channels differ in brightness, as real ones do. Otherwise pooling makes them all alike.
+        brightness = source.random((rows, *[1] * (len(spec.input_shape) - 1), spec.input_shape[-1]))
+        x = _raw(source.random((rows, *spec.input_shape)) * brightness, spec.input_scaling)
         y = None
         if spec.kind == "classifier":
             y = source.integers(spec.class_count, size=rows)

@@ -1,7 +1,7 @@
 """The checks that take one batch: structure, outputs, losses, gradients and the weights' round trip."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,8 +12,8 @@ import keras_models
 import torch_models
 from keras_models.checkpoints import from_checkpoint, to_checkpoint
 from model_specs import reference
-from model_specs.layers import STATISTICS
-from model_specs.plan import walk
+from model_specs.layers import STATISTICS, LayerSpec
+from model_specs.plan import Node, walk
 from model_specs.speedups import speed_up
 from parity.cases import Case
 from model_specs.difference import difference, differences
@@ -30,17 +30,22 @@ EXTREME_INPUTS = {"all-zero": 0.0, "all-one": 1.0, "saturated": 1e3, "saturated 
 
 def structure(twins: Twins, sides: dict[str, Side], case: Case) -> Iterator[Measurement]:
     """Each layer's output shape and trainable parameters, on both sides and by the spec's arithmetic."""
-    outputs = {name: side.observe(case, training=False).layers for name, side in sides.items()}
+    outputs = {name: side.outputs_so_far(case) for name, side in sides.items()}
     counts = {name: side.parameter_counts() for name, side in sides.items()}
-    for node in walk(node for part in twins.spec.parts.values() for node in speed_up(part)):
-        shapes = {"spec": node.output_shape} | {
-            name: found[node.name].shape[1:] for name, found in outputs.items()
+    for node in _built_nodes(twins):
+        shapes = {
+            name: found[node.name].shape[1:] if node.name in found else None
+            for name, found in outputs.items()
         }
-        sizes = {"spec": node.parameter_count} | {name: found[node.name] for name, found in counts.items()}
-        yield _agreement("shapes", node.name, shapes)
-        yield _agreement("parameters", node.name, sizes)
+        sizes = {name: found[node.name] for name, found in counts.items()}
+        yield _agreement("shapes", node.label, {"spec": node.output_shape} | shapes)
+        yield _agreement("parameters", node.label, {"spec": node.parameter_count} | sizes)
     totals = {name: sum(found.values()) for name, found in counts.items()}
     yield _agreement("parameters", "all layers", {"spec": twins.spec.parameter_count} | totals)
+
+
+def _built_nodes(twins: Twins) -> Iterator[Node[LayerSpec]]:
+    return walk(node for part in twins.spec.parts.values() for node in speed_up(part))
 
 
 def _agreement(check: str, place: str, values: dict[str, Any]) -> Measurement:
@@ -51,32 +56,34 @@ def _agreement(check: str, place: str, values: dict[str, Any]) -> Measurement:
 
 def outputs_and_losses(twins: Twins, sides: dict[str, Side], case: Case, dtype: str) -> Iterator[Measurement]:
     """In inference mode, and then in training mode with the same noise and masks."""
-    tolerance = OUTPUT_TOLERANCE[dtype]
+    tolerance, labels = OUTPUT_TOLERANCE[dtype], {node.name: node.label for node in _built_nodes(twins)}
     weights = sides["Keras"].checkpoint().weights
     for mode, training in (("", False), (" in training", True)):
         seen = {name: side.observe(case, training) for name, side in sides.items()}
-        ours, theirs = seen.values()
-        for layer, output in ours.layers.items():
+        ours, theirs = (found.values for found in seen.values())
+        exact = None
+        for key, value in ours.items():
+            kind, name = key
             # A back end may fall back to float32 without a word.
-            gap = difference(output, theirs.layers[layer]) if output.dtype == dtype else math.inf
-            yield Measurement.of(f"outputs, {dtype}", layer + mode, gap, tolerance)
-        for term, value in ours.terms.items():
-            yield Measurement.of(
-                f"loss terms, {dtype}", term + mode, difference(value, theirs.terms[term]), tolerance
-            )
+            gap = difference(value, theirs[key]) if value.dtype == dtype else math.inf
+            found = Measurement.of(f"{kind}, {dtype}", labels.get(name, name) + mode, gap, tolerance)
+            if found.status == "FAIL" and dtype == "float32":
+                exact = exact or twins.exact_side().observe(case, training).values
+                own = min(difference(side[key], exact[key]) for side in (ours, theirs))
+                found = found.unless_rounding(own, f"both sides are {own:.0e} or more from float64")
+            yield found
         if dtype == "float64":
-            for name, found in seen.items():
-                formulas = reference.loss_terms(twins.spec, weights, found.trace, case.truth)
-                for term, gap in differences(_arrays(found.terms), _arrays(formulas)).items():
+            for name, one in seen.items():
+                formulas = reference.loss_terms(twins.spec, weights, one.trace, case.truth)
+                for term, gap in differences(_arrays(one.terms), _arrays(formulas)).items():
                     yield Measurement.of("loss terms against NumPy", f"{name} {term}{mode}", gap, tolerance)
     moved = [side.checkpoint().weights for side in sides.values()]
-    for name in weights:
+    for name, gap in differences(*moved).items():
         if name.endswith(STATISTICS):
-            gap = difference(*(found[name] for found in moved))
             yield Measurement.of(f"running statistics, {dtype}", name, gap, tolerance)
 
 
-def _arrays(terms: dict[str, float]) -> dict[str, np.ndarray]:
+def _arrays(terms: Mapping[str, Any]) -> dict[str, np.ndarray]:
     return {name: np.array([value]) for name, value in terms.items()}
 
 
@@ -90,11 +97,20 @@ def finite_losses(twins: Twins, sides: dict[str, Side], case: Case) -> Iterator[
             )
 
 
-def gradients(trainers: dict[str, Any], case: Case) -> Iterator[Measurement]:
+def gradients(twins: Twins, trainers: dict[str, Any], case: Case) -> Iterator[Measurement]:
     """From the last layer back, as the gradient flows."""
-    gaps = differences(*(trainer.gradients(case.as_block())[1] for trainer in trainers.values()))
+    ours, theirs = (trainer.gradients(case.as_block())[1] for trainer in trainers.values())
+    gaps, own = differences(ours, theirs), None
     for name in reversed(gaps):
-        yield Measurement.of("gradients, float64", name, gaps[name], GRADIENT_TOLERANCE)
+        found = Measurement.of("gradients, float64", name, gaps[name], GRADIENT_TOLERANCE)
+        if found.status == "FAIL":
+            own = own or differences(
+                theirs, twins.nudged().torch_trainer("float64").gradients(case.as_block())[1]
+            )
+            found = found.unless_rounding(
+                own[name], f"PyTorch parts from its own nudged copy by {own[name]:.0e}"
+            )
+        yield found
 
 
 def bfloat16(twins: Twins, case: Case) -> Iterator[Measurement]:

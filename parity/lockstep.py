@@ -1,7 +1,6 @@
 """Both sides train from one start on the same batches, and their weights are compared as they go."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,21 +65,13 @@ class Lockstep:
     def _explained(self, parting: Measurement) -> Measurement:
         """If rounding error alone parts one side from its own copy by then, the run is to blame."""
         assert parting.step is not None
-        source, start = generator(self.seed, "parity nudge"), self.twins.checkpoint.weights
-        nudged = {
-            name: w * (1 + source.choice([-1, 1], w.shape) * np.finfo(float).eps) for name, w in start.items()
-        }
-        ends = []
-        for weights in (start, nudged):
-            trainer = self.twins.having(weights).torch_trainer("float64")
+        copies = [twins.torch_trainer("float64") for twins in (self.twins, self.twins.nudged())]
+        for trainer in copies:
             trainer.run(self._block(0, parting.step))
-            ends.append(trainer.state()["weights"])
-        _, own_gap = _widest(*ends)
-        # The sides round differently at every step and the copy only once, so it may lag them somewhat.
-        if own_gap < (parting.difference or 0) / 1000:
-            return parting
-        note = f"PyTorch parts from its own nudged copy by {own_gap:.0e}. Lower the learning rate"
-        return replace(parting, status="unstable", note=note)
+        _, own = _widest(*(trainer.state()["weights"] for trainer in copies))
+        note = f"PyTorch parts from its own nudged copy by {own:.0e}. Lower the learning rate"
+        # The sides round differently at every step and the copy only once, so it may lag them by far.
+        return parting.unless_rounding(own, note, lag=1000)
 
     def _loss_falls(self) -> Iterator[Measurement]:
         if self.steps < _ENOUGH_TO_FALL:

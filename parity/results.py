@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
 from rich.console import Console
@@ -35,6 +35,11 @@ class Measurement:
     @classmethod
     def that(cls, check: str, place: str, holds: bool, note: str) -> Self:
         return cls(check, place, "pass" if holds else "FAIL", note=note)
+
+    def unless_rounding(self, own_difference: float, note: str, lag: float = 10) -> Self:
+        """This failure, or "unstable" where rounding error moves one side on its own nearly as far."""
+        explained = self.difference is not None and self.difference <= lag * own_difference < math.inf
+        return replace(self, status="unstable", note=note) if explained else self
 
     @property
     def where(self) -> str:
@@ -69,7 +74,8 @@ class CheckReport:
         for found in self.measurements:
             checks.setdefault(found.check, []).append(found)
         return {
-            check: next((one for one in found if one.status != "pass"), None)
+            check: next((one for one in found if one.status == "FAIL"), None)
+            or next((one for one in found if one.status != "pass"), None)
             or max(reversed(found), key=lambda one: one.difference or 0)
             for check, found in checks.items()
         }

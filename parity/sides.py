@@ -1,9 +1,11 @@
 """Each side's model behind one face, in NumPy and channels last, for the checks to measure."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import keras
 import numpy as np
@@ -26,17 +28,36 @@ class Observation:
 
     layers: Arrays
     """Each layer's output, in the order in which they ran."""
-    terms: dict[str, float]
+    terms: Arrays
     trace: Trace[np.ndarray]
 
+    @property
+    def values(self) -> dict[tuple[str, str], np.ndarray]:
+        """Both, by what they are and their name."""
+        outputs = {("outputs", name): value for name, value in self.layers.items()}
+        return outputs | {("loss terms", name): value for name, value in self.terms.items()}
 
-class Side(Protocol):
-    model: Any
 
+class Side(ABC):
+    _outputs: Arrays
+
+    @abstractmethod
     def device(self) -> str: ...
+
+    @abstractmethod
     def parameter_counts(self) -> dict[str, int]: ...
+
+    @abstractmethod
     def observe(self, case: Case, training: bool) -> Observation: ...
+
+    @abstractmethod
     def checkpoint(self) -> Checkpoint: ...
+
+    def outputs_so_far(self, case: Case) -> Arrays:
+        """A wrong shape breaks a later layer. The outputs before that show where it began."""
+        with suppress(RuntimeError, ValueError):
+            self.observe(case, training=False)
+        return self._outputs
 
 
 def _observation(
@@ -45,15 +66,17 @@ def _observation(
     parts: dict[str, Any] = {
         name: None if value is None else array(value) for name, value in vars(trace).items()
     }
-    return Observation(layers, {name: float(array(value)) for name, value in terms.items()}, Trace(**parts))
+    return Observation(
+        layers, {name: np.asarray(array(value)) for name, value in terms.items()}, Trace(**parts)
+    )
 
 
-class KerasSide:
+class KerasSide(Side):
     def __init__(self, checkpoint: Checkpoint, device: str) -> None:
         self._device = device
         self.model = keras_inference.place(checkpoint, device)
         self._layers = keras_checkpoints.named_layers(self.model)
-        self._outputs: Arrays = {}
+        self._outputs = {}
         for layer in self._layers.values():
             layer.call = self._recording(layer.name, layer.call)
 
@@ -89,14 +112,14 @@ class KerasSide:
         return keras_checkpoints.to_checkpoint(self.model)
 
 
-class TorchSide:
+class TorchSide(Side):
     def __init__(self, checkpoint: Checkpoint, device: str) -> None:
         self.model = torch_checkpoints.from_checkpoint(checkpoint).to(device)
         planned = {node.name for node in checkpoint.spec.nodes}
         self._layers = {
             name: m for name, m in torch_checkpoints.named_layers(self.model).items() if name in planned
         }
-        self._outputs: Arrays = {}
+        self._outputs = {}
         for name, module in self._layers.items():
             module.register_forward_hook(self._recording(name))
 

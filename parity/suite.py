@@ -77,7 +77,7 @@ def _measure(twins: Twins, steps: int, seed: int) -> Iterator[Measurement]:
         return
     yield from checks.outputs_and_losses(twins, twins.sides("float64"), case, "float64")
     trainers = twins.trainers("float64")
-    yield from checks.gradients(trainers, case)
+    yield from checks.gradients(twins, trainers, case)
     if steps:
         yield from lockstep.Lockstep(twins, trainers, steps, seed).run()
     if steps and _may_train_in_bfloat16(spec):

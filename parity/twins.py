@@ -3,10 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from keras_models import devices as keras_devices
 from model_specs.checkpoint import Checkpoint
 from model_specs.initial import Weights
 from model_specs.model import ModelSpec
+from model_specs.randomness import generator
 from model_specs.recipe import Precision
 from parity.sides import KerasSide, Side, TorchSide
 from torch_models import devices as torch_devices
@@ -32,12 +35,26 @@ class Twins:
     def having(self, weights: Weights) -> Self:
         return replace(self, checkpoint=replace(self.checkpoint, weights=weights))
 
+    def nudged(self) -> Self:
+        """With every weight off by a float64 rounding error."""
+        source, error = generator(0, "parity nudge"), np.finfo(np.float64).eps
+        weights = self.checkpoint.weights
+        return self.having(
+            {name: w * (1 + source.choice([-error, error], w.shape)) for name, w in weights.items()}
+        )
+
     def sides(self, dtype: str) -> dict[str, Side]:
-        cast = self.having({name: weight.astype(dtype) for name, weight in self.checkpoint.weights.items()})
-        return {
-            "Keras": KerasSide(cast.checkpoint, self.keras_device),
-            "PyTorch": TorchSide(cast.checkpoint, self.torch_device),
-        }
+        cast = self._cast(dtype)
+        return {"Keras": KerasSide(cast, self.keras_device), "PyTorch": TorchSide(cast, self.torch_device)}
+
+    def exact_side(self) -> Side:
+        """A float64 model, on any machine."""
+        return TorchSide(self._cast("float64"), "cpu")
+
+    def _cast(self, dtype: str) -> Checkpoint:
+        return self.having(
+            {name: weight.astype(dtype) for name, weight in self.checkpoint.weights.items()}
+        ).checkpoint
 
     def trainers(self, precision: Precision) -> dict[str, Any]:
         """The same objects that `twinzoo.train` steps."""

@@ -130,7 +130,7 @@ def _autoencoder_scores(
     # A convolutional code's unit is a channel.
     peaks = peaks.reshape(-1, peaks.shape[-1]).max(axis=0)
     dead = peaks < 0.5 if spec.sigmoid_code else peaks == 0
-    return means | {"mean_activation": float(activity.mean()), "dead_units": int(dead.sum())}, activity
+    return dict(means) | {"mean_activation": float(activity.mean()), "dead_units": int(dead.sum())}, activity
 
 
 def _bounds(

@@ -1,0 +1,117 @@
+import keras
+import numpy as np
+import pytest
+import torch
+
+import keras_models
+import model_specs as specs
+import torch_models
+from keras_models.checkpoints import to_checkpoint
+from model_specs.catalog import MAIN_MODELS
+from tests.support import EVERYTHING, images, python, widest_gap
+
+SHAPE = (8, 8, 1)
+X, Y = images(12, SHAPE) / 4, np.arange(12) % 10
+
+
+@pytest.mark.parametrize("name", MAIN_MODELS)
+def test_fit_lowers_the_whole_objective(name):
+    twin, y = keras_models.create(name, input_shape=SHAPE), Y if name == "cnn" else None
+    terms = {term: float(value) for term, value in twin.loss_terms(X, y).items()}
+    twin.compile(optimizer="adam")
+    assert twin.evaluate(X, y, verbose=0, return_dict=True) == pytest.approx(
+        terms | {"loss": sum(terms.values())}
+    )
+    history = twin.fit(X, y, epochs=8, verbose=0).history
+    assert history.keys() == {"loss", *terms}
+    assert twin.evaluate(X, y, verbose=0, return_dict=True)["loss"] < sum(terms.values())
+
+
+def test_a_step_of_fit_is_a_step_of_the_twin():
+    options = {"input_shape": SHAPE, "widths": (6, 4), "batch_norm": True, "seed": 3}
+    twin, net = keras_models.create("sparse_ae", **options), torch_models.create("sparse_ae", **options)
+    twin.compile(optimizer=keras.optimizers.SGD(0.01))
+    twin.fit(X, verbose=0)
+    net.loss(torch.tensor(X).permute(0, 3, 1, 2)).backward()
+    torch.optim.SGD(net.parameters(), 0.01).step()
+    assert widest_gap(to_checkpoint(twin).weights, torch_models.checkpoints.to_checkpoint(net).weights) < 1e-4
+
+
+def test_weights_labels_metrics_and_a_loss_of_ones_own():
+    twin = keras_models.create("mlp", input_shape=SHAPE, widths=5)
+    logits, weights = twin.predict(X, verbose=0), np.linspace(0, 2, 12)
+    each = keras.losses.sparse_categorical_crossentropy(Y, logits, from_logits=True).numpy()
+    twin.compile(metrics=["accuracy"])
+    scores = twin.evaluate(X, Y, sample_weight=weights, verbose=0, return_dict=True)
+    assert scores["loss"] == pytest.approx((each * weights).mean())
+    assert scores["accuracy"] == pytest.approx((logits.argmax(1) == Y).mean())
+    assert float(twin.loss_terms(X, np.eye(10)[Y])["cross_entropy"]) == pytest.approx(each.mean())
+    assert np.isnan(twin.loss_terms(X, Y + 1)["cross_entropy"])
+    twin = keras_models.create("mlp", input_shape=SHAPE, widths=5)
+    twin.compile(loss="mse")
+    scores = twin.evaluate(X, np.eye(10)[Y], verbose=0, return_dict=True)
+    assert scores["loss"] == pytest.approx(np.square(logits - np.eye(10)[Y]).mean())
+
+
+def test_frozen_layers_stay_and_a_keras_file_keeps_everything(tmp_path):
+    twin, x = keras_models.create(EVERYTHING), images(6)
+    for layer in twin.layers[:2]:
+        layer.trainable = False
+    before = to_checkpoint(twin).weights
+    twin.compile(optimizer="adam")
+    twin.fit(
+        x,
+        validation_data=(x,),
+        verbose=0,
+        callbacks=[keras.callbacks.ModelCheckpoint(tmp_path / "twin.keras")],
+    )
+    moved = {
+        name.partition(".")[0] for name, w in to_checkpoint(twin).weights.items() if (w != before[name]).any()
+    }
+    assert moved == {name.partition(".")[0] for name in before} - {"conv_1", "batch_norm_1"}
+
+    loaded = keras.saving.load_model(tmp_path / "twin.keras")
+    assert (loaded(x).numpy() == twin(x).numpy()).all()
+    assert int(loaded.optimizer.iterations) == 1
+    assert [layer.trainable for layer in loaded.layers[:3]] == [False, False, True]
+
+
+def test_it_is_a_layer_of_a_larger_model():
+    vae, inputs = keras_models.create("conv_vae", input_shape=SHAPE), keras.Input(SHAPE)
+    probe = keras.Model(inputs, [vae(inputs), vae.encode(inputs)])
+    reconstruction, code = probe(X)
+    np.testing.assert_allclose(reconstruction, vae.decode(code), atol=1e-6)
+
+
+def test_training_mode_draws_noise():
+    vae = keras_models.create("conv_vae", input_shape=SHAPE)
+    assert (vae(X).numpy() == vae(X).numpy()).all()
+    assert (vae(X, training=True).numpy() != vae(X, training=True).numpy()).any()
+
+
+def test_wrong_inputs_are_named():
+    twin = keras_models.create("shallow_ae", input_shape=SHAPE)
+    assert twin(X.reshape(12, 64)).shape == (12, 64)
+    with pytest.raises(specs.InputError, match="Divide by 255"):
+        twin((X * 255).astype(np.uint8))
+    with pytest.raises(specs.InputError, match="Leave y out"):
+        twin.loss_terms(X, Y)
+
+
+def test_it_imports_no_torch():
+    assert (
+        python("import sys, keras_models; keras_models.create('cnn'); print('torch' in sys.modules)")
+        == "False"
+    )
+
+
+@pytest.mark.parametrize("backend", ["jax", "torch"])
+def test_fit_on_another_back_end(backend):
+    code = (
+        "import keras_models; from tests.support import EVERYTHING, images\n"
+        "twin = keras_models.create(EVERYTHING); twin.compile(optimizer='adam')\n"
+        "twin.fit(images(8), epochs=20, verbose=0)\n"
+        "print(twin.evaluate(images(8), verbose=0, return_dict=True)['loss'])"
+    )
+    start = float(sum(keras_models.create(EVERYTHING).loss_terms(images(8)).values()))
+    assert 0 < float(python(code, KERAS_BACKEND=backend)) < start
