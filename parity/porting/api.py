@@ -56,7 +56,7 @@ def compare(
         keras_optimizer: With `torch_optimizer`, also compares `steps` training steps, on fresh copies.
         torch_scheduler: A function from an optimizer to a scheduler that is stepped after each step.
     """
-    if not (isinstance(keras_model, keras.Layer) and isinstance(torch_model, nn.Module)):
+    if not _is_one_of_each(keras_model, torch_model):
         raise InputError(
             "compare takes a Keras 3 model and then a torch.nn.Module, but got "
             f"{type(keras_model).__name__} and {type(torch_model).__name__}."
@@ -86,10 +86,7 @@ def transfer(
     """
     to_torch = isinstance(source, keras.Layer)
     keras_model, torch_model = (source, target) if to_torch else (target, source)
-    # On Keras's torch back end a Keras layer is an nn.Module too.
-    if not (isinstance(keras_model, keras.Layer) and isinstance(torch_model, nn.Module)) or isinstance(
-        torch_model, keras.Layer
-    ):
+    if not _is_one_of_each(keras_model, torch_model):
         raise InputError(
             "transfer takes one Keras 3 model and one torch.nn.Module, but got "
             f"{type(source).__name__} and {type(target).__name__}."
@@ -109,6 +106,12 @@ def transfer(
     return compare(
         keras_model, torch_model, example, mapping=mapping, ignore=ignore, torch_inputs=torch_inputs
     )
+
+
+def _is_one_of_each(keras_model: Any, torch_model: Any) -> bool:
+    # On Keras's torch back end a Keras layer is an nn.Module too.
+    is_torch = isinstance(torch_model, nn.Module) and not isinstance(torch_model, keras.Layer)
+    return is_torch and isinstance(keras_model, keras.Layer)
 
 
 def _require_partners(couple: Couple) -> None:

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from model_specs.errors import InputError
 from parity.porting.keras_trace import Trace
 from parity.porting.keras_weights import Weights, random_weights
-from parity.porting.links import weight_arguments
 from parity.porting.pairing import CLEAR_GAIN, Matcher, Pairing
 from parity.porting.pins import Pins
 from parity.porting.sides import KerasSide, TorchInputs, TorchSide, batches, copy_of, torch_sides
@@ -67,7 +66,7 @@ class Couple:
         for pair in self.pairing.pairs:
             for role in pair.unmatched if pair.fits else ():
                 neutral = pair.neutral(role) or 0.0
-                if value := weight_arguments(pair.node).get(role):
+                if value := pair.node.weights.get(role):
                     given[value] = torch.full_like(given[value], neutral)
                 if recipe := pair.unit.recipes.get(role):
                     shared.update({id(v): np.full(v.shape, neutral, np.float32) for v in recipe.variables})

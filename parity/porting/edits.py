@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from parity.porting.feature_order import axis_choices, merged_axes
+from parity.porting.layouts import Axes
 from parity.porting.torch_graph import Graph, Node, Value, tap
 from parity.porting.torch_trace import family
 
@@ -174,7 +175,7 @@ def insertions(node: Node, keras_layers: Sequence[Any]) -> Iterator[Edit]:
         cause = f"Keras applies {activation} here, and PyTorch does not."
         yield Edit(_followed_by(node, activation), cause, f"x = nn.{activation}(x)")
     for layer in keras_layers:
-        if isinstance(layer, Rescaling) and np.isscalar(layer.scale) and np.isscalar(layer.offset):
+        if isinstance(layer, Rescaling) and np.ndim(layer.scale) == np.ndim(layer.offset) == 0:
             yield _rescaled(node, layer.scale, layer.offset)
     if node.outputs[0].shape[1:2] == (3,):
         cause = "The channels are in the opposite order, as RGB against BGR."
@@ -242,6 +243,10 @@ def _last_of_both_directions(x: Tensor) -> Tensor:
     return torch.cat([forward[:, -1], backward[:, 0]], -1)
 
 
+def _permuted(before: Axes, axes: Axes, after: Axes, x: Tensor) -> Tensor:
+    return x.reshape(before).permute(axes).reshape(after)
+
+
 def _other_axes(node: Node) -> Iterator[Edit]:
     source, target = node.inputs[0].shape, node.outputs[0].shape
     if not 2 < max(len(source), len(target)) <= MOST_JOINED + 1:
@@ -250,11 +255,11 @@ def _other_axes(node: Node) -> Iterator[Edit]:
         axes = (0, *(axis + 1 for axis in choice))
         if len(source) >= len(target):
             cause = "The flatten order differs: the axes have to be moved before they are reshaped."
-            moved = replace(node, before=lambda x, a=axes: x.permute(a).reshape(source))  # type: ignore[misc]
+            moved = replace(node, before=partial(_permuted, source, axes, source))
             yield Edit(moved, cause, f"x = x.permute{axes}.reshape{(-1, *target[1:])}")
         else:
             shape, back = (-1, *(target[a] for a in axes[1:])), tuple(map(axes.index, range(len(axes))))
-            moved = _followed_by(node, lambda x, s=shape, b=back: x.reshape(s).permute(b))  # type: ignore[misc]
+            moved = _followed_by(node, partial(_permuted, shape, back, target))
             cause = "The reshape order differs: Keras splits the features into axes of another order."
             yield Edit(moved, cause, f"x = x.reshape{shape}.permute{back}")
 

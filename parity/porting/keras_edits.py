@@ -11,7 +11,7 @@ from keras import layers
 
 from parity.porting.keras_trace import Call, as_numpy, recurrent_outputs
 from parity.porting.keras_weights import Recipes, recipes_of
-from parity.porting.links import Link, Pair, to_keras, weight_arguments
+from parity.porting.links import Link, Pair, to_keras
 from parity.porting.torch_graph import Value
 
 TORCH_CELL = {"reset_after": True, "activation": "tanh", "recurrent_activation": "sigmoid"}
@@ -35,7 +35,7 @@ class KerasEdit:
         layer = type(unit.layer).from_config({**unit.layer.get_config(), **self.config})
         layer.build_from_config(unit.layer.get_build_config())
         recipes: Recipes = recipes_of(layer)[0][1]
-        state = {role: given[value].numpy() for role, value in weight_arguments(pair.node).items()}
+        state = {role: given[value].numpy() for role, value in pair.node.weights.items()}
         links = [Link(role, recipes.get(role) or recipes["bias_ih"], "", 0) for role in state]
         weights = to_keras(links, state)
         arguments = {k: v for k, v in unit.arguments.items() if not (self.unmasked and k.endswith("mask"))}

@@ -12,7 +12,7 @@ import numpy as np
 from keras import layers, ops
 
 from parity.porting.keras_weights import SEPARABLE, Recipes, recipes_of, stacked
-from parity.porting.layouts import fingerprint
+from parity.porting.layouts import Fingerprint, fingerprint
 
 ROUTINE_SETTINGS = ("name", "trainable", "dtype", "seed", "initializer", "regularizer", "constraint")
 
@@ -39,11 +39,11 @@ class Call:
     recipes: Recipes = field(default_factory=dict)
 
     @cached_property
-    def input_print(self) -> np.ndarray:
+    def input_print(self) -> Fingerprint:
         return fingerprint(self.input)
 
     @cached_property
-    def result_print(self) -> np.ndarray:
+    def result_print(self) -> Fingerprint:
         return fingerprint(self.result)
 
     @property
@@ -157,11 +157,11 @@ class _Recorder:
 
     def _run_unit(self, layer: Any, run: Callable[[], Any]) -> tuple[Any, list[np.ndarray]]:
         outputs: list[np.ndarray] = []
-        activation = vars(layer).get("activation")
+        activation: Any = vars(layer).get("activation")
 
         def spy(tensor: Any) -> Any:
             outputs.append(as_numpy(tensor))
-            return activation(tensor)  # type: ignore[misc]
+            return activation(tensor)
 
         with (
             overridden(self, inside_unit=True),

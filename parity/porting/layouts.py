@@ -8,6 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 Axes = tuple[int, ...]
+Fingerprint = tuple[float, float, float]
+
 SAMPLE_SIZE = 2048
 UNRELATED = 0.7
 INCOMPARABLE = 2.0
@@ -57,11 +59,11 @@ def laid_out_like(array: np.ndarray, other: np.ndarray, orders: Sequence[Axes]) 
     return array.transpose(best).reshape(other.shape)
 
 
-def fingerprint(array: np.ndarray) -> np.ndarray:
+def fingerprint(array: np.ndarray) -> Fingerprint:
     """Three numbers that neither the order of the values nor a padding of zeros changes."""
     values = np.nan_to_num(array.ravel()).astype(np.float64)
-    return np.array([values.clip(min=0).sum(), np.abs(values).sum(), np.linalg.norm(values)])
+    return float(values.clip(min=0).sum()), float(np.abs(values).sum()), float(np.linalg.norm(values))
 
 
-def same_fingerprint(a: np.ndarray, b: np.ndarray, tolerance: float = 1e-5) -> bool:
-    return bool(np.allclose(a, b, rtol=tolerance, atol=0))
+def same_fingerprint(a: Fingerprint, b: Fingerprint, tolerance: float = 1e-5) -> bool:
+    return all(math.isclose(x, y, rel_tol=tolerance) for x, y in zip(a, b, strict=True))

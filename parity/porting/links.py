@@ -1,6 +1,5 @@
 """A Keras unit and its PyTorch call: which weight is which, and where their tensors must be equal."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -103,14 +102,12 @@ def output_checkpoints(graph: Graph, count: int) -> list[Checkpoint]:
     ]
 
 
+def _unit_output(position: int, index: int, trace: Trace) -> np.ndarray:
+    return trace.units[position].outputs[index]
+
+
 def _model_output(index: int, trace: Trace) -> np.ndarray:
     return trace.outputs[index]
-
-
-def weight_arguments(node: Node) -> dict[str, Value]:
-    """The tensors that a call takes as its weights, by the names of those arguments."""
-    named = node.arguments.items()
-    return {role: v for role, v in named if isinstance(v, Value) and re.search("weight|bias|running", role)}
 
 
 def fitted(recipe: Recipe, shape: Axes, target: Axes, elementwise: bool) -> Recipe | None:
@@ -145,17 +142,11 @@ class Pair:
     @property
     def unmatched(self) -> list[str]:
         """The roles that only one side has, or whose shapes differ."""
-        return [
-            role for role in {**self.unit.recipes, **weight_arguments(self.node)} if role not in self.links
-        ]
+        return [role for role in {**self.unit.recipes, **self.node.weights} if role not in self.links]
 
     @property
     def misshapen(self) -> list[str]:
-        return [
-            role
-            for role in self.unmatched
-            if role in self.unit.recipes and role in weight_arguments(self.node)
-        ]
+        return [role for role in self.unmatched if role in self.unit.recipes and role in self.node.weights]
 
     @property
     def fits(self) -> bool:
@@ -178,11 +169,11 @@ def pair_up(graph: Graph, node: Node, trace: Trace, position: int, weights: Weig
     columns, rows = orders.get(node.inputs[0]), orders.get(node.outputs[0])
     entry = Checkpoint(node.inputs[0], lambda trace: trace.units[position].input, moves, columns)
     exits = [
-        Checkpoint(value, lambda trace, i=index: trace.units[position].outputs[i], moves, orders.get(value))  # type: ignore[misc]
+        Checkpoint(value, partial(_unit_output, position, index), moves, orders.get(value))
         for index, value in enumerate(node.outputs[: len(unit.outputs)])
     ]
     pair = Pair(node, unit, position, entry, exits)
-    for role, value in weight_arguments(node).items():
+    for role, value in node.weights.items():
         spare = role == "bias_hh" and role not in unit.recipes
         source = unit.recipes.get("bias_ih" if spare else role)
         plain = source and fitted(source, source(weights).shape, value.shape, elementwise)

@@ -92,9 +92,15 @@ def _with_setting(name: str, value: float, objective: Objective) -> Objective:
     return replace(objective, torch_losses=losses)
 
 
+def _scaled(factor: float, loss: TorchLoss, output: Tensor, target: Tensor) -> Tensor:
+    return loss(output, target) * factor
+
+
 def _edits(objective: Objective, output: Tensor) -> Iterator[LossEdit]:
+    first = objective.keras_losses[0]
+    config = first.get_config() if isinstance(first, keras.losses.Loss) else {}
     for name in ("label_smoothing", "delta"):
-        value = getattr(objective.keras_losses[0], "get_config", dict)().get(name, 0.0)
+        value = config.get(name, 0.0)
         if (own := getattr(objective.torch_losses[0], name, value)) != value:
             cause = f"The loss has {name}={value} in Keras, and {own} in PyTorch."
             yield LossEdit(cause, f"loss.{name} = {value}", partial(_with_setting, name, value))
@@ -115,7 +121,7 @@ def _edits(objective: Objective, output: Tensor) -> Iterator[LossEdit]:
     )
     yield LossEdit(
         "The Keras loss expects probabilities, and is given logits.",
-        "keras.losses.<Crossentropy>(from_logits=True)",
+        "Give the Keras loss from_logits=True.",
         lambda o: replace(o, keras_losses=[_with_logits(loss) for loss in o.keras_losses]),
     )
     yield _around_torch(
@@ -147,7 +153,7 @@ def _edits(objective: Objective, output: Tensor) -> Iterator[LossEdit]:
             f"The reduction differs: {sides[0]} takes the sum of {size} values "
             f"where {sides[1]} takes their mean.",
             f"loss(output, target) {'/' if power < 0 else '*'} {size}",
-            lambda loss, y, target, factor=size**power: loss(y, target) * factor,  # type: ignore[misc]
+            partial(_scaled, size**power),
         )
 
 

@@ -46,7 +46,7 @@ def fresh_torch(optimizer: Optimizer, groups: Sequence[Mapping[str, Any]]) -> Op
     groups = [{k: v for k, v in group.items() if k not in ("param_names", "fused")} for group in groups]
     accepted = inspect.signature(type(optimizer)).parameters
     settings = {name: value for name, value in groups[0].items() if name in accepted and name != "params"}
-    return type(optimizer)(groups, **settings)  # type: ignore[arg-type]
+    return type(optimizer)(groups, **settings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,8 @@ class OptimizerProbe:
         for change in reversed(needed[:]):
             if self._apart(others := [other for other in needed if other is not change]) <= TOLERANCE:
                 needed = others
-        findings, notes = [], []
+        findings: list[Finding] = []
+        notes: list[Finding] = []
         for change in needed:
             others = [other for other in needed if other is not change]
             finding = Finding("optimizer", *place, self._apart(others), change.cause, change.fix)

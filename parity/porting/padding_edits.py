@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -77,7 +78,7 @@ def _padded(
             line = f"x = pool(F.pad(x, {amounts})) / pool(F.pad(torch.ones_like(x), {amounts}))"
         else:
             fill = -math.inf if node.name.startswith("max_pool") else 0.0
-            edited = replace(node.changed(unpadded), before=lambda x, a=amounts, v=fill: F.pad(x, a, value=v))  # type: ignore[misc]
+            edited = replace(node.changed(unpadded), before=partial(F.pad, pad=amounts, value=fill))
             line = f"x = F.pad(x, {amounts}{', value=-torch.inf' if fill else ''})"
         yield Edit(edited, cause, f"{line}; {assignments(node, unpadded)}")
 

@@ -21,7 +21,7 @@ from parity.porting.feature_order import axis_choices, feature_orders, merged_ax
 from parity.porting.keras_trace import Trace
 from parity.porting.keras_weights import Recipe, Weights
 from parity.porting.layouts import INCOMPARABLE, axis_orders, distance, fingerprint, same_fingerprint
-from parity.porting.links import Checkpoint, Link, Pair, moved, output_checkpoints, pair_up, weight_arguments
+from parity.porting.links import Checkpoint, Link, Pair, moved, output_checkpoints, pair_up
 from parity.porting.pins import Pins
 from parity.porting.sides import KerasSide, TorchSide
 from parity.porting.torch_graph import Node, Value, as_array
@@ -31,28 +31,21 @@ CLOSE = 0.01  # A wrong partner puts tensors much further apart than this; a wro
 MISMATCH_COST = 0.2
 CLEAR_GAIN = 0.02
 MOST_COMBINATIONS = 48
+MOST_GUESSES = 3
 MOST_ROUNDS = 3
 
 Option = TypeVar("Option")
-Choices = Mapping[Hashable, int]
-
-
-@dataclass(frozen=True)
-class _Fork:
-    """A place with several options. Forks of one `group` compete for the same partners."""
-
-    options: int
-    group: Hashable
+Choices = Mapping[Hashable, int]  # The option taken at each fork. It is the first unless it is given here.
 
 
 @dataclass
 class Pairing:
     """`loose` links the weights of custom layers, which belong to no pair. A perfect match has `cost` 0."""
 
-    pairs: list[Pair] = field(default_factory=list)
-    loose: list[Link] = field(default_factory=list)
-    outputs: list[Checkpoint] = field(default_factory=list)
-    cost: float = 0.0
+    pairs: list[Pair]
+    loose: list[Link]
+    outputs: list[Checkpoint]
+    cost: float
 
     @property
     def links(self) -> list[Link]:
@@ -62,7 +55,7 @@ class Pairing:
 
 @dataclass
 class Matcher:
-    """What all attempts at pairing share. `trace` has these inputs and weights."""
+    """What all attempts at pairing share. `trace` was taken with these inputs and weights."""
 
     keras: KerasSide
     torch: TorchSide
@@ -72,103 +65,125 @@ class Matcher:
     pins: Pins
 
     @cached_property
-    def layers(self) -> list[Node]:
+    def layers(self) -> set[Node]:
         """The calls that take parameters as they are. One that gets a computed weight counts as custom."""
         graph = self.torch.graph
-        with_weights = (node for node in graph.nodes if family(node))
-        return [
-            node for node in with_weights if all(v in graph.weights for v in weight_arguments(node).values())
-        ]
+        return {n for n in graph.nodes if family(n) and all(v in graph.weights for v in n.weights.values())}
 
     @cached_property
     def own_weights(self) -> Weights:
         return self.keras.own_weights()
 
     def best(self) -> Pairing:
-        best = _Attempt(self, {}, None)
-        if any(best.leftovers()):
+        best = _Attempt(self, {})
+        if all(best.leftovers()):
             best = _Attempt(self, {}, best)
         for _ in range(MOST_ROUNDS):
-            start = best
-            for group in dict.fromkeys(fork.group for fork in start.forks.values()):
-                for choices in best.alternatives(group):
-                    if not best.is_suspect(group):
-                        break
-                    attempt = _Attempt(self, {**best.choices, **choices}, best)
-                    if attempt.result.cost < best.result.cost - CLEAR_GAIN:
-                        best = attempt
-
+            start, seen = best, set[Hashable]()
+            while unseen := [key for key, group in best.groups.items() if group.forks and key not in seen]:
+                seen.add(unseen[0])
+                best = self._improved(best, unseen[0])
             if best is start:
                 break
-        return best.result
+        return best.result()
+
+    def _improved(self, best: "_Attempt", key: Hashable) -> "_Attempt":
+        """Try the other options of one group, for as long as a mismatch may be due to it."""
+        for choices in best.groups[key].alternatives():
+            if (horizon := best.horizon(key)) is None:
+                break
+            if all(best.choices.get(fork, 0) == pick for fork, pick in choices.items()):
+                continue
+            changed = {**best.choices, **choices}
+            if _Attempt(self, changed, best, horizon).cost(horizon) < best.cost(horizon) - CLEAR_GAIN:
+                best = _Attempt(self, changed, best)
+        return best
+
+
+@dataclass
+class _Group:
+    """Calls that compete for the same partners, and the number of options at each fork among them."""
+
+    nodes: list[Node] = field(default_factory=list)
+    forks: dict[Hashable, int] = field(default_factory=dict)
+
+    def alternatives(self) -> Iterator[Choices]:
+        if math.prod(self.forks.values()) > MOST_COMBINATIONS:
+            return ({fork: pick} for fork, count in self.forks.items() for pick in range(1, count))
+        combinations = itertools.product(*map(range, self.forks.values()))
+        return (dict(zip(self.forks, picks, strict=True)) for picks in combinations)
 
 
 class _Attempt:
-    """One replay of the PyTorch calls, with the given choice at each fork and the first at all others."""
+    """One replay of the PyTorch calls up to `horizon`. What `previous` left over becomes loose links."""
 
-    def __init__(self, matcher: Matcher, choices: Choices, previous: "_Attempt | None") -> None:
-        self.matcher, self.choices = matcher, choices
-        self.graph = graph = matcher.torch.graph
-        self.result = Pairing(outputs=output_checkpoints(graph, len(matcher.trace.outputs)))
-        self.forks: dict[Hashable, _Fork] = {}
-        self.members: dict[Hashable, list[Node]] = defaultdict(list)
-        self.matches: set[Value] = set()
-        self.mismatches: list[Value] = []
-        self.values = {**graph.given, **matcher.inputs}
+    def __init__(
+        self,
+        matcher: Matcher,
+        choices: Choices,
+        previous: "_Attempt | None" = None,
+        horizon: int | None = None,
+    ) -> None:
+        self.matcher, self.choices, self.graph = matcher, choices, matcher.torch.graph
+        self.outputs = output_checkpoints(self.graph, len(matcher.trace.outputs))
+        self.pairs: list[Pair] = []
+        self.loose: list[Link] = []
+        self.groups: dict[Hashable, _Group] = defaultdict(_Group)
+        self.costs: dict[Value, float] = {}
+        self.values = {**self.graph.given, **matcher.inputs}
         self.free = dict.fromkeys(range(len(matcher.trace.units)))
         self.partners: dict[Hashable, frozenset[Hashable]] = {}
-        reshapes = {node: axis_choices(len(sizes)) for node in graph.nodes if (sizes := merged_axes(node))}
-        self.orders = feature_orders(graph, {n: self._choose(n, axes, n, n) for n, axes in reshapes.items()})
+        reshapes = {
+            node: axis_choices(len(sizes)) for node in self.graph.nodes if (sizes := merged_axes(node))
+        }
+        chosen = {node: self._choose(node, options, node, node) for node, options in reshapes.items()}
+        self.orders = feature_orders(self.graph, chosen)
         if previous:
             self._link_loose(*previous.leftovers())
-        self._replay()
-        del self.values
-        names, variables = self.leftovers()
-        loose_ids = {id(variable) for variable in variables}
-        self.result.loose = [
-            link
-            for link in self.result.loose
-            if link.name in map(graph.weights.get, names) and id(link.recipe.variables[0]) in loose_ids
-        ]
+        self._replay(self.graph.nodes[:horizon])
+        self.values.clear()
 
-    def _choose(self, key: Hashable, options: Sequence[Option], group: Hashable, node: Node) -> Option:
-        self.members[group].append(node)
-        if len(options) > 1:
-            self.forks[key] = _Fork(len(options), group)
-        return options[self.choices.get(key, 0) % len(options)]
+    def cost(self, horizon: int) -> float:
+        return sum(cost for value, cost in self.costs.items() if self.graph.producer[value].index < horizon)
 
-    def is_suspect(self, group: Hashable) -> bool:
-        """Whether a mismatch depends on this group's choices, other than through a tensor that agrees."""
-        if not (self.mismatches and (members := self.members.get(group))):
-            return False
-        common = set.intersection(*(set(self.graph.downstream(node)[1:]) for node in members))
-        meeting = next(
-            (p.entry.value for p in self.result.pairs if self.graph.producer[p.entry.value] in common), None
-        )
-        borne_out = self.graph.producer[meeting].inputs if meeting in self.matches else []
-        return not set(members).isdisjoint(self.graph.cone(self.mismatches, borne_out))
+    def result(self) -> Pairing:
+        values, variables = self.leftovers()
+        names, ids = {self.graph.weights[value] for value in values}, set(map(id, variables))
+        loose = [link for link in self.loose if link.name in names and id(link.recipe.variables[0]) in ids]
+        return Pairing(self.pairs, loose, self.outputs, self.cost(len(self.graph.nodes)))
 
-    def alternatives(self, group: Hashable) -> Iterator[Choices]:
-        forks = {key: fork for key, fork in self.forks.items() if fork.group == group}
-
-        ranges = [range(fork.options) for fork in forks.values()]
-        if math.prod(map(len, ranges)) <= MOST_COMBINATIONS:
-            options = (dict(zip(forks, picks, strict=True)) for picks in itertools.product(*ranges))
-        else:
-            options = ({key: pick} for key, picks in zip(forks, ranges, strict=True) for pick in picks)
-        yield from (o for o in options if any(self.choices.get(key, 0) != pick for key, pick in o.items()))
+    def horizon(self, key: Hashable) -> int | None:
+        """How far a replay has to go to judge a group's choices, or None if no mismatch depends on them."""
+        graph, nodes = self.graph, self.groups[key].nodes
+        mismatches = [value for value, cost in self.costs.items() if cost]
+        if not (nodes and mismatches):
+            return None
+        common = set.intersection(*(set(graph.downstream(node)[1:]) for node in nodes))
+        meeting = next((pair for pair in self.pairs if graph.producer[pair.entry.value] in common), None)
+        agrees = meeting is not None and self.costs.get(meeting.entry.value) == 0
+        borne_out = graph.producer[meeting.entry.value].inputs if meeting and agrees else []
+        if set(nodes).isdisjoint(graph.cone(mismatches, borne_out)):
+            return None
+        # Branches are judged where they meet. Later choices would only add noise to the cost.
+        return meeting.node.index + 1 if meeting and nodes[1:] and not agrees else len(graph.nodes)
 
     def leftovers(self) -> tuple[list[Value], list[Any]]:
-        """The weights that were used, but by no paired layer, in the order of their first use."""
+        """The weights that no paired layer has, in the order of their first use."""
         used = dict.fromkeys(v for node in self.graph.nodes for v in node.inputs if v in self.graph.weights)
         keras = self.matcher.keras
         entry = {key: index for index, key in enumerate(self.matcher.trace.entered)}
-        variables = [v for v in keras.variables if id(v) not in self.partners]
+        variables = [variable for variable in keras.variables if id(variable) not in self.partners]
         variables.sort(key=lambda variable: entry.get(id(keras.owner[id(variable)]), len(entry)))
         return [value for value in used if value not in self.partners], variables
 
+    def _choose(self, fork: Hashable, options: Sequence[Option], key: Hashable, node: Node) -> Option:
+        self.groups[key].nodes.append(node)
+        if len(options) > 1:
+            self.groups[key].forks[fork] = len(options)
+        return options[self.choices.get(fork, 0) % len(options)]
+
     def _link_loose(self, values: list[Value], variables: list[Any]) -> None:
-        matcher, pins = self.matcher, self.matcher.pins
+        matcher, owner = self.matcher, self.matcher.keras.owner
         parameters = dict(matcher.torch.model.named_parameters())
         for value in values:
             name, node = self.graph.weights[value], self.graph.consumers[value][0]
@@ -176,107 +191,107 @@ class _Attempt:
                 (variable, axes)
                 for variable in variables
                 if (name in parameters or not variable.trainable)
-                and "parametrizations" not in name.split(".")
-                and pins.allow(matcher.keras.owner[id(variable)].name, name)
+                and matcher.pins.allow(owner[id(variable)].name, name)
                 for axes in axis_orders(variable.shape, value.shape)
             ]
-            if options:
+            if options and "parametrizations" not in name.split("."):
                 variable, axes = self._choose(value, options, math.prod(value.shape), node)
                 variables = [other for other in variables if other is not variable]
-                owner = matcher.keras.owner[id(variable)].name
-                link = Link(name, moved(Recipe((variable,)), axes, value.shape), owner, node.index)
-                self.result.loose.append(link)
+                link = Link(
+                    name, moved(Recipe((variable,)), axes, value.shape), owner[id(variable)].name, node.index
+                )
+                self.loose.append(link)
                 self.values[value] = value.tensor(link.to_torch(matcher.weights))
 
-    def _replay(self) -> None:
+    def _replay(self, nodes: Sequence[Node]) -> None:
         follows: dict[Value, frozenset[int]] = {}
-        trace = self.matcher.trace
         remaining = Counter(map(family, self.matcher.layers))
-        for node in self.graph.nodes:
+        for node in nodes:
             upstream = frozenset().union(*(follows.get(value, ()) for value in node.inputs))
             pair = None
             if node in self.matcher.layers:
                 pair = self._partner(node, upstream, remaining[family(node)])
                 remaining[family(node)] -= 1
-                self.result.cost += 0 if pair else INCOMPARABLE
+                self.costs[node.outputs[0]] = INCOMPARABLE  # Until it is measured against a partner.
             if pair:
                 upstream = frozenset([pair.position])
                 self._accept(pair)
-                self._measure_entry(pair)
             self.values.update(node.run(self.values))
             follows.update(dict.fromkeys(node.outputs, upstream))
             if pair:
-                pair.difference, *_ = (self._measure(checkpoint, trace) for checkpoint in pair.exits)
-        for checkpoint in self.result.outputs:
-            self._measure(checkpoint, trace)
+                pair.difference, *_ = (self._hand_on(checkpoint) for checkpoint in pair.exits)
+        for checkpoint in (checkpoint for checkpoint in self.outputs if checkpoint.value in self.values):
+            self._hand_on(checkpoint)
 
     def _accept(self, pair: Pair) -> None:
-        self.result.pairs.append(pair)
+        self.pairs.append(pair)
         del self.free[pair.position]
-        arguments = weight_arguments(pair.node)
-        both = frozenset([*arguments.values(), *map(id, pair.unit.variables)])
+        both = self._weights_of(pair.node, pair.position)
         self.partners.update(dict.fromkeys(both, both))
         for role, link in pair.links.items():
-            self.values[arguments[role]] = arguments[role].tensor(link.to_torch(self.matcher.weights))
-
-    def _measure_entry(self, pair: Pair) -> None:
-        """A wide input shows a wrong order better than a narrow output. Padding may change its shape."""
+            value = pair.node.weights[role]
+            self.values[value] = value.tensor(link.to_torch(self.matcher.weights))
+        # A wide input shows a wrong order better than a narrow output. Padding may change its shape.
         actual = as_array(self.values[pair.entry.value])
         if (expected := pair.entry.expected(self.matcher.trace, actual)) is not None:
             self._charge(pair.entry, distance(expected, actual))
 
     def _charge(self, checkpoint: Checkpoint, apart: float) -> None:
-        if apart > CLOSE:
-            self.result.cost += MISMATCH_COST + apart
-            self.mismatches.append(checkpoint.value)
-        else:
-            self.matches.add(checkpoint.value)
+        self.costs[checkpoint.value] = MISMATCH_COST + apart if apart > CLOSE else 0
 
-    def _measure(self, checkpoint: Checkpoint, trace: Trace) -> float:
-        """Add to the cost, and carry on with Keras's tensor so that the next layer is recognised."""
+    def _hand_on(self, checkpoint: Checkpoint) -> float:
+        """Measure, then carry on with Keras's tensor so that the next layer is recognised."""
         actual = as_array(self.values[checkpoint.value])
-        expected = checkpoint.expected(trace, actual)
+        expected = checkpoint.expected(self.matcher.trace, actual)
         self._charge(checkpoint, INCOMPARABLE if expected is None else distance(expected, actual))
         if expected is None:
             return math.inf
         self.values[checkpoint.value] = checkpoint.value.tensor(expected)
         return difference(expected, actual)
 
+    def _weights_of(self, node: Node, position: int) -> frozenset[Hashable]:
+        return frozenset([*node.weights.values(), *map(id, self.matcher.trace.units[position].variables)])
+
+    def _may_pair(self, node: Node, position: int) -> bool:
+        """A shared layer keeps the partner that it had on its first call."""
+        both = self._weights_of(node, position)
+        faithful = all(self.partners.get(weight, both) == both for weight in both)
+        return faithful and self.matcher.pins.allow(self.matcher.trace.units[position].path, node.path)
+
     def _partner(self, node: Node, upstream: frozenset[int], calls_left: int) -> Pair | None:
-        matcher, units = self.matcher, self.matcher.trace.units
+        matcher, units, kind = self.matcher, self.matcher.trace.units, family(node)
         own_print = fingerprint(as_array(self.values[node.inputs[0]]))
-        relatives = [position for position in self.free if units[position].family == family(node)]
-        ranked: dict[tuple[bool, ...], list[Pair]] = defaultdict(list)
-        for position in relatives:
-            unit = units[position]
-            # A shared layer keeps the partner that it had on its first call.
-            both = frozenset([*weight_arguments(node).values(), *map(id, unit.variables)])
-            if any(self.partners.get(weight, both) != both for weight in both):
-                continue
-            if not matcher.pins.allow(unit.path, node.path):
-                continue
-            pair = pair_up(self.graph, node, matcher.trace, position, matcher.weights, self.orders)
-            same_input = same_fingerprint(own_print, unit.input_print)
-            same_place = bool(upstream & unit.follows) or upstream == unit.follows
-            evident = same_input or same_place or bool(matcher.pins.of_torch(node.path))
-            fits = not pair.misshapen
-            if fits or evident:
-                ranked[fits and evident, evident, same_input].append(pair)
-        if not ranked:
-            return None
-        rank = max(ranked)
-        tied = ranked[rank]
-        options: list[Pair | None] = [*sorted(tied, key=self._holds_other_weights)] if tied[1:] else [*tied]
-        if not all(rank) and calls_left > len(relatives):
+        relatives = [position for position in self.free if units[position].family == kind]
+        same_input = [p for p in relatives if same_fingerprint(own_print, units[p].input_print)]
+        same_place = [p for p in relatives if upstream & units[p].follows or upstream == units[p].follows]
+        evident = relatives if matcher.pins.of_torch(node.path) else sorted({*same_input, *same_place})
+
+        def pairs(positions: Sequence[int], fitting: bool) -> list[Pair]:
+            allowed = (position for position in positions if self._may_pair(node, position))
+            found = (
+                pair_up(self.graph, node, matcher.trace, p, matcher.weights, self.orders) for p in allowed
+            )
+            return [pair for pair in found if not (fitting and pair.misshapen)]
+
+        certain = pairs(same_input, fitting=True)
+        tied = (
+            certain
+            or pairs(evident, fitting=True)
+            or pairs(same_input or evident, fitting=False)
+            or pairs(relatives, fitting=True)[:MOST_GUESSES]
+        )
+        options: list[Pair | None] = [*(sorted(tied, key=self._holds_other_weights) if tied[1:] else tied)]
+        if not tied or (not certain and calls_left > len(relatives)):
             options.append(None)
-        return self._choose(node, options, own_print.astype("float32").tobytes(), node)
+        siblings = node.inputs[0].shape, upstream
+        return self._choose(node, options, siblings, node)
 
     def _holds_other_weights(self, pair: Pair) -> bool:
         """Between equal options, the layer from which the weights were copied is the one that is meant."""
-        arguments, own = weight_arguments(pair.node), self.matcher.own_weights
+        own, given = self.matcher.own_weights, self.graph.given
         return not any(
             same_fingerprint(
-                fingerprint(link.to_torch(own)), fingerprint(as_array(self.graph.given[arguments[role]]))
+                fingerprint(link.to_torch(own)), fingerprint(as_array(given[pair.node.weights[role]]))
             )
             for role, link in pair.links.items()
             if "weight" in role

@@ -116,7 +116,7 @@ class Search:
             if here.expected is None or not all(a is not None and np.isfinite(a).all() for a in nearby):
                 return None
             residual = np.nan_to_num(here.expected - here.actual).ravel().astype(np.float64)
-            if (error := np.linalg.norm(residual)) > PROGRESS * last_error:
+            if (error := float(np.linalg.norm(residual))) > PROGRESS * last_error:
                 break
             slopes = np.stack([np.ravel(actual - here.actual) for actual in nearby], 1) / deltas  # type: ignore[operator]
             numbers, last_error = numbers + np.linalg.lstsq(np.nan_to_num(slopes), residual)[0], error

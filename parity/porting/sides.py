@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import keras
@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from model_specs.errors import InputError
 from parity.porting.keras_trace import Trace, as_numpy, trace_keras
 from parity.porting.keras_weights import Weights
-from parity.porting.layouts import channels_first
+from parity.porting.layouts import Axes, channels_first
 from parity.porting.noise import FixedTorchNoise, fixed_keras_noise
 from parity.porting.torch_graph import Graph, tensors_in
 from parity.porting.torch_trace import family, trace_torch
@@ -150,10 +150,14 @@ class Feed:
         return model(**named) if self.style == "keywords" else model(named)
 
 
+def _converted(steps: Sequence[tuple[Any, Axes]], example: Any) -> list[np.ndarray]:
+    return [x.transpose(axes).astype(dtype) for x, (dtype, axes) in zip(leaves(example), steps, strict=True)]
+
+
 def _feeds(example: Any) -> Iterator[Feed]:
     """The usual conventions, the likeliest first: images go channels-first, and sequences as they are."""
 
-    def conversions(array: np.ndarray) -> list[Callable[[np.ndarray], np.ndarray]]:
+    def conversions(array: np.ndarray) -> list[tuple[Any, Axes]]:
         plain, moved = tuple(range(array.ndim)), channels_first(array.ndim)
         orders = dict.fromkeys([moved, plain] if array.ndim > 3 else [plain, moved])
         dtypes: list[Any] = [array.dtype] if array.dtype.kind == "b" else []
@@ -161,12 +165,15 @@ def _feeds(example: Any) -> Iterator[Feed]:
             dtypes += [np.float64, np.int64]
         else:
             dtypes += [np.float64] if array.dtype.kind == "f" else [np.int64, np.float64]
-        return [lambda x, d=d, o=o: x.transpose(o).astype(d) for d in dtypes for o in orders]  # type: ignore[misc]
+        return list(itertools.product(dtypes, orders))
 
-    styles = {dict: ("keywords", "positional", "one"), list: ("positional", "one")}
+    styles: dict[type, tuple[str, ...]] = {
+        dict: ("keywords", "positional", "one"),
+        list: ("positional", "one"),
+    }
     for style in styles.get(type(example), ("positional",)):
         for steps in itertools.islice(itertools.product(*map(conversions, leaves(example))), MOST_FEEDS):
-            yield Feed(lambda x, s=steps: [f(a) for f, a in zip(s, leaves(x), strict=True)], style)  # type: ignore[misc]
+            yield Feed(partial(_converted, steps), style)
 
 
 def copy_of(model: nn.Module) -> nn.Module:

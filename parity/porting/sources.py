@@ -38,7 +38,7 @@ def compare_sources(
     Args:
         keras_source: `file.py:factory` or a `.keras` file. The file is run, and `factory()` called.
         torch_source: `file.py:factory`.
-        input_shape: One sample's shape as Keras takes it, such as "28,28,1". By default the Keras model's own.
+        input_shape: One sample's shape in Keras, such as "28,28,1". By default the Keras model's own.
         state_dict: PyTorch's weights, as safetensors or from `torch.save`. No pickled code is run.
         example: A `.npy` batch, or a `.npz` file with a batch for each input, in place of random values.
         copy_weights: Give the PyTorch model Keras's weights first, in memory, to compare architectures alone.
@@ -114,6 +114,7 @@ def _saved(path: Path) -> Any:
 
 def _load_state(model: nn.Module, path: Path) -> None:
     _require_file(path)
+    state: Any
     try:
         if path.suffix == ".safetensors":
             state = safetensors.torch.load_file(path)

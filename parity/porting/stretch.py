@@ -10,7 +10,7 @@ from parity.porting.keras_trace import Call, Trace
 from parity.porting.layouts import fingerprint, same_fingerprint
 from parity.porting.links import Checkpoint, Pair
 from parity.porting.lockstep import Lockstep, Reading
-from parity.porting.report import Finding, Placed
+from parity.porting.report import UNKNOWN_CAUSE, Finding, Placed
 from parity.porting.torch_graph import Node, as_array, tap
 
 
@@ -66,9 +66,11 @@ class Stretch:
             return self.nearest_layer
         return makers[-1 if node.name in RESHAPES else 0].name  # A reshape repeats the values before it.
 
-    def finding(self, node: Node, layer: str | None, size: float, *explanation: str) -> Placed:
+    def finding(
+        self, node: Node, layer: str | None, size: float, cause: str = UNKNOWN_CAUSE, fix: str | None = None
+    ) -> Placed:
         module = self.lockstep.graph.module_near(node)
-        return node.index, Finding("architecture", layer, module, size, *explanation)  # type: ignore[arg-type]
+        return node.index, Finding("architecture", layer, module, size, cause, fix)
 
     def described(self) -> Placed:
         """The place and both sides' settings, with a cause only where the tensors themselves show one."""

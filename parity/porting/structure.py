@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from parity.porting.couple import Couple
-from parity.porting.links import Pair, weight_arguments
+from parity.porting.links import Pair
 from parity.porting.report import Finding
 
 # What turns an optional weight on or off, by the weight's role: (in Keras, in PyTorch).
@@ -42,7 +42,7 @@ def orphans(couple: Couple) -> list[Orphans]:
 
 
 def _within_pair(couple: Couple, pair: Pair) -> Orphans | None:
-    unit, node, arguments = pair.unit, pair.node, weight_arguments(pair.node)
+    unit, node, arguments = pair.unit, pair.node, pair.node.weights
     if not pair.unmatched or couple.pins.ignores(unit.path) or couple.pins.ignores(node.path):
         return None
     variables = [v for role in pair.unmatched if role in unit.recipes for v in unit.recipes[role].variables]
@@ -73,7 +73,7 @@ def _within_pair(couple: Couple, pair: Pair) -> Orphans | None:
 
 
 def _prelu_slopes(pair: Pair) -> tuple[str, str]:
-    shape, count = tuple(pair.unit.layer.alpha.shape), math.prod(weight_arguments(pair.node)["weight"].shape)
+    shape, count = tuple(pair.unit.layer.alpha.shape), math.prod(pair.node.weights["weight"].shape)
     cause = f"PReLU has {math.prod(shape)} slopes in Keras, of shape {shape}, and {count} in PyTorch."
     if math.prod(shape[:-1]) == 1:
         return cause, f"nn.PReLU(num_parameters={shape[-1]})"
@@ -108,7 +108,7 @@ def _keras_only(couple: Couple) -> Iterator[Orphans]:
 
 def _torch_only(couple: Couple) -> Iterator[Orphans]:
     graph, pairs = couple.graph, couple.pairing.pairs
-    taken = {graph.weights[value] for pair in pairs for value in weight_arguments(pair.node).values()}
+    taken = {graph.weights[value] for pair in pairs for value in pair.node.weights.values()}
     taken |= {link.name for link in couple.pairing.loose}
     parameters = dict(couple.torch.model.named_parameters())
     modules = defaultdict(list)

@@ -1,6 +1,7 @@
 """A PyTorch forward pass as a list of calls, any part of which can be run again with changes."""
 
 import inspect
+import re
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -81,6 +82,14 @@ class Node:
         defaults = {k: v for k, v in _parameters(self.function).items() if v is not inspect.Parameter.empty}
         defaults |= {"correction": 1} if self.name in ("var", "std") else {}  # The table lacks it.
         return {**self._positional, **defaults, **self._positional, **self.kwargs}
+
+    @cached_property
+    def weights(self) -> dict[str, Value]:
+        """The tensors that the call takes as its weights, by their roles: the names of those arguments."""
+        named = self.arguments.items()
+        return {
+            role: v for role, v in named if isinstance(v, Value) and re.search("weight|bias|running", role)
+        }
 
     @property
     def settings(self) -> dict[str, Any]:

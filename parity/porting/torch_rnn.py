@@ -56,15 +56,16 @@ def can_unstack(module: nn.Module) -> bool:
     return stock and not module.proj_size
 
 
-def unstacked_forward(module: nn.RNNBase, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
+def unstacked_forward(module: nn.RNNBase, input: Any, hx: Any = None) -> tuple[Any, Any]:
     """What `module.forward` computes, as one `recurrent` call for each layer and direction."""
     packed = isinstance(input, PackedSequence)
-    x, lengths = pad_packed_sequence(input, module.batch_first) if packed else (input, None)  # type: ignore[arg-type]
+    x: Any
+    x, lengths = pad_packed_sequence(input, module.batch_first) if packed else (input, None)
     start = [] if hx is None else list(hx) if module.mode == "LSTM" else [hx]
     last: list[list[Tensor]] = []
     for layer in range(module.num_layers):
         if layer and module.dropout:
-            x = F.dropout(x, module.dropout, module.training)  # type: ignore[arg-type]
+            x = F.dropout(x, module.dropout, module.training)
         sequences = []
         for suffix in ("", "_reverse")[: 1 + module.bidirectional]:
             names = WEIGHTS if module.bias else WEIGHTS[:2]
@@ -77,6 +78,6 @@ def unstacked_forward(module: nn.RNNBase, input: Tensor | PackedSequence, hx: An
             last.append(ends)
         x = torch.cat(sequences, -1) if module.bidirectional else sequences[0]
     if lengths is not None:
-        x = pack_padded_sequence(x, lengths, module.batch_first, enforce_sorted=False)  # type: ignore[arg-type]
+        x = pack_padded_sequence(x, lengths, module.batch_first, enforce_sorted=False)
     states = tuple(torch.stack(tensors) for tensors in zip(*last, strict=True))
     return x, states if module.mode == "LSTM" else states[0]

@@ -194,9 +194,10 @@ class TrainingCheck:
             theirs.step()
             if scheduler:
                 scheduler.step()
-        size = difference(*zip(*self.losses, strict=True))
+        in_keras, in_torch = zip(*self.losses, strict=True)
+        size = difference(in_keras, in_torch)
         if size > STEP_TOLERANCE and not self.findings:
-            curves = zip(("keras", "torch"), zip(*self.losses, strict=True), strict=True)
+            curves = {"keras": in_keras, "torch": in_torch}.items()
             settings = {
                 side: "losses " + ", ".join(f"{loss:.4g}" for loss in curve) for side, curve in curves
             }

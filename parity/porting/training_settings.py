@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from keras import layers
 from torch import nn
@@ -74,7 +75,7 @@ def _frozen(couple: Couple) -> Iterator[Placed]:
 def _batch_norms(couple: Couple, training_model: nn.Module) -> Iterator[Placed]:
     for pair in _of_family(couple, "batch_norm"):
         layer, node = pair.unit.layer, pair.node
-        module = training_model.get_submodule(node.path)
+        module: Any = training_model.get_submodule(node.path)
         momentum = module.momentum if node.layer else node.arguments["momentum"]
         wanted = round(1 - layer.momentum, 10)
         if layer.trainable != module.training:
@@ -166,8 +167,8 @@ def _dropout_finding(couple: Couple, noise: Noise | None, other: Noise | None) -
         fix = assignments(other.node, {argument: noise.rate if noise else 0.0})
     else:
         fix = f"nn.{noise.style}({noise.rate:g})" if noise else ""
-    layer = noise.name if noise else following and following.unit.name
-    module = other.name if other else following and following.node.path
+    layer = noise.name if noise else following.unit.name if following else None
+    module = other.name if other else following.node.path if following else None
     size = difference(*(side.rate if side else 0 for side in (noise, other))) or 1.0
     cause = f"The dropout differs here: Keras has {told(noise)}, and PyTorch {told(other)}."
     return position + 1, Finding("training", layer, module, size, cause, fix)

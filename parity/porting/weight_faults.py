@@ -4,7 +4,7 @@ import copy
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from torch import nn
@@ -21,7 +21,7 @@ GATES = {3: "z, r, h in Keras's GRU and r, z, n in PyTorch's", 4: "i, f, c, o in
 SPREAD_SAMPLE = 50
 
 # A cause, and the array that PyTorch would hold if that were it.
-Slip = tuple[str, Callable[[], np.ndarray]]
+Slip = tuple[str, np.ndarray]
 
 
 def weight_findings(couple: Couple) -> list[Placed]:
@@ -56,7 +56,7 @@ def _slip(
     actual_print = fingerprint(actual)
     rearranged = _rearrangements(link, own) if same_fingerprint(actual_print, fingerprint(expected)) else ()
     for cause, array in itertools.chain(rearranged, _other_values(link, links, own)):
-        if difference(array(), actual) <= tolerance:
+        if difference(array, actual) <= tolerance:
             return cause
     if rearranged and difference(np.sort(actual, None), np.sort(expected, None)) <= tolerance:
         return "The weights have the same values, but in another order."
@@ -70,22 +70,22 @@ def _rearrangements(link: Link, own: Weights) -> Iterator[Slip]:
         yield (
             "The weights were copied without regard to the flatten order: Keras flattens and reshapes "
             "channels last (H, W, C), and PyTorch channels first (C, H, W).",
-            lambda: unordered(own),
+            unordered(own),
         )
     if "_l" in link.name and link.name.rpartition(".")[2].startswith(("weight_", "bias_")):
         for count in (count for count in GATES if len(expected) % count == 0):
             for order in itertools.permutations(np.split(expected, count)):
                 yield (
                     f"The gates are in the wrong order: it is {GATES[count]}.",
-                    lambda o=order: np.concatenate(o),
-                )  # type: ignore[misc]
+                    np.concatenate(order),
+                )
     for axes in itertools.permutations(range(len(shape))):
         if expected.transpose(axes).shape == shape:
-            yield _axes_cause(axes), lambda a=axes: expected.transpose(a)  # type: ignore[misc]
-    yield "The kernel is flipped along its spatial axes.", lambda: np.flip(expected, range(2, len(shape)))
+            yield _axes_cause(axes), expected.transpose(axes)
+    yield "The kernel is flipped along its spatial axes.", np.flip(expected, tuple(range(2, len(shape))))
     yield (
         "The kernel was reshaped to PyTorch's shape, where it had to be transposed.",
-        lambda: stored.reshape(shape),
+        stored.reshape(shape),
     )
 
 
@@ -101,15 +101,15 @@ def _other_values(link: Link, links: Sequence[Link], own: Weights) -> Iterator[S
     expected = link.to_torch(own)
     if any(other.spare and other.name == link.name.replace("bias_ih", "bias_hh") for other in links):
         cause = "Keras's one bias was copied into both bias_ih and bias_hh, which PyTorch adds."
-        yield cause, lambda: 2 * expected
+        yield cause, 2 * expected
     if link.name.endswith("running_var"):
-        yield "running_var holds the standard deviation, and not the variance.", lambda: np.sqrt(expected)
+        yield "running_var holds the standard deviation, and not the variance.", np.sqrt(expected)
     size = expected.size
     for other in links:
         if other is not link and sum(math.prod(v.shape) for v in other.recipe.variables) == size:
             source = f"{other.keras_layer}/{other.recipe.variables[0].name}"
             cause = f"{link.name} holds the values of {source}, which belong in {other.name}."
-            yield cause, lambda o=other: o.to_torch(own)  # type: ignore[misc]
+            yield cause, other.to_torch(own)
 
 
 def _initial_values(

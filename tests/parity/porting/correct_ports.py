@@ -276,6 +276,30 @@ def bytes_with_preprocessing():
     return model, net, np.random.default_rng(0).integers(256, size=(1, 4, 4, 3), dtype=np.uint8)
 
 
+def columns_of_an_image_into_an_rnn():
+    model = chain(
+        (4, 3, 1), layers.Conv2D(2, 1), layers.Permute((2, 1, 3)), layers.Reshape((3, 8)), layers.GRU(2)
+    )
+    parts = {"conv": nn.Conv2d(1, 2, 1), "rnn": nn.GRU(8, 2, batch_first=True)}
+    return model, Net(lambda m, x: m.rnn(m.conv(x).flatten(1, 2).mT)[1][0], **parts), batch(4, 3, 1)
+
+
+def text_convolution_written_in_2d():
+    model = chain((6,), layers.Embedding(20, 4), layers.Conv1D(3, 2), layers.GlobalMaxPool1D(), dtype="int32")
+    parts = {"embed": nn.Embedding(20, 4), "conv": nn.Conv2d(1, 3, (2, 4))}
+    return model, Net(lambda m, ids: m.conv(m.embed(ids)[:, None]).amax((2, 3)), **parts), tokens(6)
+
+
+def writing_through_a_view():
+    def run(m, x):
+        hidden = m.first(x)
+        hidden[:, :2].mul_(2)
+        return m.second(hidden)
+
+    model = chain((4,), layers.Dense(4), layers.Rescaling([2, 2, 1, 1]), layers.Dense(2))
+    return model, Net(run, first=nn.Linear(4, 4), second=nn.Linear(4, 2)), batch(4)
+
+
 CORRECT_PORTS = [
     cnn_with_functional_calls,
     port_that_flattens_as_keras_does,
@@ -294,4 +318,7 @@ CORRECT_PORTS = [
     cross_attention,
     custom_weights,
     bytes_with_preprocessing,
+    columns_of_an_image_into_an_rnn,
+    text_convolution_written_in_2d,
+    writing_through_a_view,
 ]

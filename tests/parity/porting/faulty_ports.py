@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from keras import layers, ops
+from keras import layers, ops, random
 from torch import nn
 from torch.nn import functional as F
 
@@ -151,6 +151,30 @@ def flattened_output(wrong):
     return chain((4, 4, 2), layers.Conv2D(3, 1), layers.Flatten(name="it")), net, batch(4, 4, 2)
 
 
+def sampling_spread(wrong):
+    def sample(m, x):
+        return m.decoder(m.mean(x) + ops.exp(m.log_variance(x) / 2) * random.normal((3, 2)))
+
+    def run(m, x):
+        spread = (m.log_variance(x) * (1.0 if wrong else 0.5)).exp()
+        return m.decoder(m.mean(x) + spread * torch.randn_like(spread))
+
+    model = Subclassed(
+        sample, mean=layers.Dense(2), log_variance=layers.Dense(2), decoder=layers.Dense(4, name="it")
+    )
+    return (
+        model,
+        Net(run, mean=nn.Linear(4, 2), log_variance=nn.Linear(4, 2), decoder=nn.Linear(2, 4)),
+        batch(4),
+    )
+
+
+def missing_pooling(wrong):
+    model = chain((4, 4, 2), layers.MaxPool2D(name="it"), layers.Conv2D(2, 1), layers.GlobalAvgPool2D())
+    pool = nn.Identity() if wrong else nn.MaxPool2d(2)
+    return model, port(pool, nn.Conv2d(2, 2, 1), nn.AdaptiveAvgPool2d(1)), batch(4, 4, 2)
+
+
 FAULTS = {
     "'same' with a stride": one_step(
         (28, 28, 1),
@@ -258,4 +282,6 @@ FAULTS = {
     "in-place activation": Fault(activation_in_place_on_the_shortcut, ("it", "relu"), "inplace = False"),
     "rescaling": Fault(rescaling, ("it", "conv"), "x * 0.007843"),
     "flattened output": Fault(flattened_output, ("it", "conv"), "permute(0, 2, 3, 1)"),
+    "spread of a sample": Fault(sampling_spread, ("it", "decoder"), "other=0.5"),
+    "missing pooling": Fault(missing_pooling, ("it", "1"), "MaxPooling2D"),
 }

@@ -5,7 +5,7 @@ from torch import nn
 
 from parity.porting import compare, transfer
 from tests.parity.porting.faulty_ports import FAULTS
-from tests.parity.porting.pairs import Net, batch, chain, places, port, scramble
+from tests.parity.porting.pairs import Net, batch, chain, functional, places, port, scramble
 
 
 def in_architecture(report):
@@ -88,8 +88,8 @@ def test_a_layer_that_only_one_side_has_is_one_finding(side):
     assert "no partner" in finding.cause
 
 
-def test_a_model_that_samples_is_not_reported_as_agreeing():
-    net = Net(lambda m, x: m.b(m.a(x) + torch.randn(3, 4)), a=nn.Linear(4, 4), b=nn.Linear(4, 2))
+def test_uniform_noise_is_not_reported_as_agreeing():
+    net = Net(lambda m, x: m.b(m.a(x) + torch.rand(3, 4)), a=nn.Linear(4, 4), b=nn.Linear(4, 2))
     report = transfer(chain((4,), layers.Dense(4), layers.Dense(2)), net, batch(4))
     assert (report.ok, report.same_architecture) == (False, None)
     assert "random numbers" in report.unchecked[0]
@@ -99,3 +99,15 @@ def test_an_extra_output_is_a_finding():
     net = Net(lambda m, x: (m.a(x), x), a=nn.Linear(4, 2))
     (finding,) = transfer(chain((4,), layers.Dense(2)), net, batch(4)).findings
     assert "1 in Keras, and 2 in PyTorch" in finding.cause
+
+
+def test_outputs_in_another_order_are_named():
+    model = functional(lambda x: [layers.Dense(2)(x), layers.Dense(3)(x)], (4,))
+    net = Net(lambda m, x: (m.b(x), m.a(x)), a=nn.Linear(4, 2), b=nn.Linear(4, 3))
+    assert "returns Keras's output 1 here" in transfer(model, net, batch(4)).findings[0].cause
+
+
+def test_a_branch_that_only_large_values_take_is_not_reported_as_agreeing():
+    net = Net(lambda m, x: m.a(x / 2 if x.max() > 10 else x), a=nn.Linear(4, 2))
+    report = transfer(chain((4,), layers.Dense(2)), net, batch(4))
+    assert (report.same_outputs, report.same_architecture, report.ok) == (True, None, False)

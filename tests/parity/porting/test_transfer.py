@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from keras import Model, layers, tree
+from keras import Model, layers, ops, tree
 from torch import nn
 
 from model_specs.errors import InputError
@@ -20,7 +20,7 @@ def assert_same_outputs(model, net, example, shapes):
     for ours, theirs in zip(tree.flatten(model(example)), tree.flatten(net(*inputs)), strict=True):
         actual = theirs.detach().numpy()
         actual = actual if actual.shape == ours.shape else np.moveaxis(actual, 1, -1)
-        np.testing.assert_allclose(actual, ours, atol=1e-4)
+        np.testing.assert_allclose(actual, ops.convert_to_numpy(ours), atol=1e-4)
 
 
 @pytest.mark.parametrize("make", CORRECT_PORTS)
@@ -69,7 +69,7 @@ def test_a_mapping_decides_between_branches_that_the_flow_cannot_tell_apart():
     model = functional(lambda x: layers.Dense(2, name="one")(x) + layers.Dense(2, name="two")(x), (4,))
     net = Net(lambda m, x: m.a(x) + m.b(x), a=nn.Linear(4, 2), b=nn.Linear(4, 2))
     assert transfer(model, net, batch(4), mapping={"one": "b"}).ok
-    np.testing.assert_array_equal(net.b.weight.detach().T, model.get_layer("one").kernel)
+    np.testing.assert_array_equal(net.b.weight.detach().T, model.get_layer("one").get_weights()[0])
     assert compare(model, net, batch(4)).pairs == [("two", "a"), ("one", "b")]
     with pytest.raises(InputError, match=r"no layer named 'onee'\. Did you mean 'one'"):
         transfer(model, net, batch(4), mapping={"onee": "b"})
@@ -78,7 +78,7 @@ def test_a_mapping_decides_between_branches_that_the_flow_cannot_tell_apart():
 def test_lazy_modules_get_their_weights():
     model, net = chain((4,), layers.Dense(2)), port(nn.LazyLinear(2))
     assert transfer(model, net, batch(4)).ok
-    np.testing.assert_array_equal(net[0].weight.detach().T, model.layers[0].kernel)
+    np.testing.assert_array_equal(net[0].weight.detach().T, model.get_weights()[0])
 
 
 def test_dicts_go_in_and_come_out_by_name():
