@@ -112,7 +112,8 @@ def _one_in_each_cell(plane: Plane, cell: np.ndarray) -> np.ndarray:
 def _tinted(image: np.ndarray, colour: np.ndarray) -> np.ndarray:
     """A grey image's ink in its class's colour, or a colour image in a frame of it."""
     if image.shape[-1] < 3:
-        ink = np.abs(image[..., 0] - np.median(image[[0, -1], :, 0]))
+        grey = image[..., 0]
+        ink = 1 - grey if np.median(grey[:, [0, -1]]) > 0.5 else grey
         return np.dstack([np.broadcast_to(colour[:3], (*ink.shape, 3)), np.clip(ink, 0, 1)])
     frame = max(len(image) // 12, 1)
     framed = np.tile(colour[:3], (image.shape[0] + 2 * frame, image.shape[1] + 2 * frame, 1))

@@ -47,7 +47,8 @@ def components(
     fitted = [as_baseline(method, subject) for method in baselines]
     groups = {baseline.name: baseline.components[:count] for baseline in fitted}
     groups[f"{plain(subject.spec.name)}, {layer}"] = patterns[:count]
-    figure, axes = panels(len(groups), 3, 4, 4.2)
+    is_one_row = max(map(len, groups.values())) <= 2
+    figure, axes = panels(len(groups), 3, 4, 2.8 if is_one_row else 4.2)
     for ax, (title, shown) in zip(axes, groups.items(), strict=True):
         _draw_patterns(ax, shown, math.ceil(math.sqrt(len(shown))), checkpoint)
         ax.set_title(title)

@@ -5,6 +5,7 @@ arrays are then read-only memory maps.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from model_specs.errors import InputError
@@ -44,7 +45,7 @@ def predict(
     output = Output(out, _NUMBERS, overwrite)
     predictor = Predictor(ref, framework, device)
     predictor.require("Predicting", "classifier", "regressor")
-    dataset = predictor.read(data, **reading or {})
+    dataset = _read(predictor, data, reading or {})
     split, classifies = dataset.held_out, predictor.spec.kind == "classifier"
     answer = predictor.probabilities if classifies else predictor.outputs
     (values,) = output.collect([answer(split.inputs(rows))] for rows in predictor.batches(len(split)))
@@ -66,7 +67,7 @@ def encode(
     output = Output(out, _NUMBERS, overwrite)
     predictor = Predictor(ref, framework, device)
     predictor.require("Encoding", "autoencoder", "vae")
-    dataset = predictor.read(data, **reading or {})
+    dataset = _read(predictor, data, reading or {})
     split = dataset.held_out
     (codes,) = output.collect(
         [predictor.encode(split.inputs(rows))] for rows in predictor.batches(len(split))
@@ -93,7 +94,7 @@ def reconstruct(
     predictor = Predictor(ref, framework, device)
     predictor.require("Reconstructing", "autoencoder", "vae")
     output.require_drawable(predictor.spec)
-    dataset = predictor.read(data, **reading or {})
+    dataset = _read(predictor, data, reading or {})
     split = dataset.held_out
     inputs = map(split.inputs, predictor.batches(len(split)))
     pairs = ((x, predictor.outputs(x)) for x in inputs)
@@ -130,6 +131,17 @@ def sample(
     draws = (source.standard_normal((size, *predictor.spec.latent_shape), "float32") for size in sizes)
     codes, samples = output.collect([drawn, predictor.decode(drawn)] for drawn in draws)
     return output.write(Samples(samples, codes, predictor.preprocessing.columns))
+
+
+def _read(predictor: Predictor, data: Any, reading: Mapping[str, Any]) -> Dataset:
+    """Labels are looked for, to keep them from the features. Faulty or unknown ones stop no prediction."""
+    try:
+        return predictor.read(data, **reading)
+    except InputError:
+        if "label" not in reading:
+            with suppress(InputError):
+                return predictor.read(data, label="none", **reading)
+        raise
 
 
 def _ids(dataset: Dataset) -> Ids:

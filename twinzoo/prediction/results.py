@@ -88,8 +88,7 @@ class Reconstruction:
 
     def worst(self, count: int = 10) -> np.ndarray:
         """The numbers of the rows with the largest errors, the largest first."""
-        found = np.argpartition(self.errors, -min(count, len(self.errors)))[::-1][:count]
-        return found[np.argsort(-self.errors[found], kind="stable")]
+        return np.argsort(-self.errors, kind="stable")[:count]
 
     @property
     def array(self) -> np.ndarray:
