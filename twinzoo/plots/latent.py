@@ -85,8 +85,9 @@ def _draw_map(ax: Axes, subject: Subject, marks: str, baseline: Baseline | None 
                 name = plain(subject.class_names[classes[row]], 10)
                 ax.text(across[row], up[row], name, c=colours[row], ha="center", va="center", size=8)
             else:
-                extent = plane.points[row, :, None] + np.outer(cell, [-0.5, 0.5])
-                ax.imshow(_tinted(x[row], colours[row]), extent=tuple(extent.flat), aspect="auto", zorder=2)
+                (left, bottom), (right, top) = plane.points[row] - cell / 2, plane.points[row] + cell / 2
+                extent = (left, right, bottom, top)
+                ax.imshow(_tinted(x[row], colours[row]), extent=extent, aspect="auto", zorder=2)
     ax.set(xlim=plane.ranges[0], ylim=plane.ranges[1], xlabel=plane.axis_names[0], ylabel=plane.axis_names[1])
     return plane
 
