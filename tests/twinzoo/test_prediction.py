@@ -246,9 +246,10 @@ import re, sys, numpy, torch_models, twinzoo
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 net = torch_models.create("shallow_ae", latent_dim=2, activation="tanh")
-twinzoo.reconstruct(net, numpy.load(sys.argv[1], mmap_mode="r")[:12_000], out=sys.argv[2])
+images = numpy.load(sys.argv[1], mmap_mode="r")
+twinzoo.reconstruct(net, images[:12_000], out=sys.argv[2])
 before = peak()
-twinzoo.reconstruct(net, sys.argv[1], out=sys.argv[2], overwrite=True)
+twinzoo.reconstruct(net, images, out=sys.argv[2], overwrite=True)
 print(peak() - before)
 """
 
@@ -258,9 +259,9 @@ def test_a_large_file_streams_in_bounded_memory(tmp_path):
     source, out = tmp_path / "images.npy", tmp_path / "rebuilt.npy"
     np.lib.format.open_memmap(source, "w+", np.uint8, (60_000, 28, 28))[-1] = 255
     command = [sys.executable, "-c", PEAK_GROWTH, source, out]
-    # Left to itself, glibc keeps up to some 150 MB of freed blocks, which would blur the measurement.
+    # Left to itself, glibc keeps freed blocks, which would blur the measurement.
     growth = int(subprocess.check_output(command, env=os.environ | {"MALLOC_MMAP_THRESHOLD_": "131072"}))
     rebuilt = np.load(out, mmap_mode="r")
     assert rebuilt.shape == (60_000, 28, 28, 1)
     assert not np.array_equal(rebuilt[-1], rebuilt[-2])
-    assert growth < rebuilt.nbytes / 4
+    assert growth < rebuilt.nbytes / 10
