@@ -150,7 +150,7 @@ def _report(couple: Couple, torch_model: nn.Module, training: Training | None) -
     placed = sorted([*architecture, *mode, *weights, *training_findings(couple)], key=lambda item: item[0])
     # A shared layer, or a tensor that several layers read, shows one fault more than once.
     findings = list({(f.keras_layer, f.torch_module, f.cause): f for _, f in placed}.values())
-    if size > tolerance and not (findings or unchecked):
+    if size > tolerance and not (architecture or mode or weights or unchecked):
         findings.append(Finding("weights", None, None, size))
     notes, losses = list(unavoidable(couple)), []
     if training:

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from parity.porting.feature_order import axis_choices, merged_axes
 from parity.porting.layouts import Axes
-from parity.porting.torch_graph import Graph, Node, Value, tap
+from parity.porting.torch_graph import Graph, Node, Value, listed, tap
 from parity.porting.torch_trace import family
 
 # PyTorch's arguments, and the attributes under which Keras layers keep the same thing.
@@ -103,16 +103,14 @@ def assignments(node: Node, changes: Mapping[str, Any]) -> str:
         changes = {"padding_mode": "zeros"}
     if node.layer is not None and all(hasattr(node.layer, name) for name in changes):
         return "; ".join(f"{attribute_path(node.path)}.{name} = {value!r}" for name, value in changes.items())
-    arguments = ", ".join(repr(v) if " " in name else f"{name}={v!r}" for name, v in changes.items())
-    return f"{node.name}(x, {arguments})"
+    return f"{node.name}(x, {listed(changes)})"
 
 
 def setting_edit(node: Node, changes: Mapping[str, Any]) -> Edit:
-    def listed(values: Mapping[str, Any]) -> str:
-        return ", ".join(repr(values.get(n)) if " " in n else f"{n}={values.get(n)!r}" for n in changes)
+    current = {name: node.arguments.get(name) for name in changes}
 
     meanings = [MEANINGS[name] for name in changes if name in MEANINGS]
-    fact = f"Keras computes {node.name} with {listed(changes)}, and PyTorch with {listed(node.arguments)}."
+    fact = f"Keras computes {node.name} with {listed(changes)}, and PyTorch with {listed(current)}."
     fix = "training=self.training" if "training" in changes else assignments(node, changes)
     return Edit(node.changed(changes), " ".join([*meanings, fact]), fix)
 

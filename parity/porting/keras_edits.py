@@ -40,7 +40,10 @@ class KerasEdit:
         weights = to_keras(links, state)
         arguments = {k: v for k, v in unit.arguments.items() if not (self.unmasked and k.endswith("mask"))}
         arguments = keras.tree.map_structure(_without_attached_mask, arguments)
-        with keras.StatelessScope([(variable, weights[id(variable)]) for variable in layer.weights]):
+        with (
+            keras.device("cpu"),
+            keras.StatelessScope([(variable, weights[id(variable)]) for variable in layer.weights]),
+        ):
             call = partial(layer.call, **arguments)
             if isinstance(layer, layers.RNN):
                 return recurrent_outputs(layer, call)[0]

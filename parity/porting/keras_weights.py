@@ -129,7 +129,7 @@ def random_weights(model: Any, variables: Sequence[Any], scale: float) -> dict[i
     Small weights get the opposite biases, so that no unit stays on one side of its activation's kink.
     """
     rng = np.random.default_rng(int(scale > 1))
-    depthwise = {id(layer.weights[0]) for layer in model._flatten_layers() if _is_depthwise(layer)}
+    fan_ins = _fan_ins(model)
 
     def draw(variable: Any) -> np.ndarray:
         shape = tuple(variable.shape)
@@ -138,11 +138,14 @@ def random_weights(model: Any, variables: Sequence[Any], scale: float) -> dict[i
         if len(shape) < 2 or variable.name in ("gamma", "alpha"):
             factor = {"gamma": scale, "moving_variance": scale**2, "alpha": 0.3}.get(variable.name, 1.0)
             return rng.uniform(0.5, 1.5, shape) * factor
-        fan_in = math.prod(shape[:-2] if id(variable) in depthwise else shape[:-1])
+        fan_in = fan_ins.get(id(variable)) or math.prod(shape[:-1])
         return rng.standard_normal(shape, np.float32) / math.sqrt(fan_in)
 
     return {id(variable): np.asarray(draw(variable), np.float32) for variable in variables}
 
 
-def _is_depthwise(layer: Any) -> bool:
-    return isinstance(layer, (*DEPTHWISE, *SEPARABLE)) and layer.built
+def _fan_ins(model: Any) -> dict[int, int]:
+    """The inputs to each output of a kernel. Keras's layouts differ by layer, and PyTorch's do not."""
+    parts = (part for layer in model._flatten_layers() if layer.built for part in recipes_of(layer))
+    kernels = [recipes["weight"] for family, recipes in parts if family == "linear"]
+    return {id(k.variables[0]): k.arrange(np.empty(k.variables[0].shape, bool))[0].size for k in kernels}

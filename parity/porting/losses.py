@@ -53,8 +53,9 @@ def torch_target(loss: TorchLoss, output: Tensor, target: np.ndarray, keras_shap
     tensor = torch.tensor(np.ascontiguousarray(target))
     numbers = tensor.to(output.dtype)
     forms = [numbers, numbers.reshape_as(output)] if tensor.numel() == output.numel() else []
+    one_hot = [numbers.argmax(1)] if numbers.ndim > 1 and numbers.shape == output.shape else []
     errors = []
-    for form in (*forms, tensor.long(), tensor.long().squeeze(-1), numbers):
+    for form in (*forms, tensor.long(), tensor.long().squeeze(-1), numbers, *one_hot):
         try:
             loss(output, form)
         except CALL_ERRORS as error:

@@ -51,14 +51,18 @@ def fresh_torch(optimizer: Optimizer, groups: Sequence[Mapping[str, Any]]) -> Op
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """Settings for either side. One that is `built_in` switches off a difference of the update rules."""
+    """Settings for either side.
+
+    Some switch off a difference of the update rules themselves. That is only a note while it moves a typical
+    weight's step by less than the `tolerated` share.
+    """
 
     cause: str
     fix: str | None
     keras: Mapping[str, Any] = field(default_factory=dict)
     torch: Mapping[str, Any] = field(default_factory=dict)
     keras_rates: bool = False
-    built_in: bool = False
+    tolerated: float = 0.0
 
 
 @dataclass
@@ -121,7 +125,7 @@ class OptimizerProbe:
         for change in needed:
             others = [other for other in needed if other is not change]
             finding = Finding("optimizer", *place, self._apart(others), change.cause, change.fix)
-            slight = change.built_in and self._typically_apart(others) < NOTICEABLE
+            slight = change.tolerated and self._typically_apart(others) < change.tolerated
             (notes if slight else findings).append(finding)
         return findings, notes
 
@@ -169,7 +173,7 @@ class OptimizerProbe:
                 "buffer.mul_(old_rate / new_rate)  # each momentum_buffer, when the rate changes",
                 {"momentum": 0.0, **({"nesterov": False} if "nesterov" in config else {})},
                 {"momentum": 0.0, **({"nesterov": False} if "nesterov" in group else {})},
-                built_in=True,
+                tolerated=NOTICEABLE,
             )
 
     def _decay(self, decay: float) -> Change:
@@ -193,8 +197,9 @@ class OptimizerProbe:
             fix = f"keras.optimizers.{type(self.keras_optimizer).__name__}(..., epsilon={own**2:g})"
         else:
             rule = "Keras adds epsilon before the bias correction, and PyTorch after it."
-            fix = "Make epsilon small beside the gradients on both sides."
+            fix = None
         if math.isclose(epsilon, own) or (in_root and math.isclose(epsilon, own**2)):
-            return Change(rule, fix, *off, built_in=True)
+            # No setting of the stock Adam avoids its rule.
+            return Change(rule, fix, *off, tolerated=NOTICEABLE if in_root else math.inf)
         cause = f"The optimizer's epsilon is {epsilon} in Keras, and {own} in PyTorch. {rule}"
         return Change(cause, fix if in_root else self._set("eps", epsilon), *off)

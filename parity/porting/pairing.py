@@ -6,11 +6,10 @@ the flow leaves a choice (layers that read the same tensor, the order of a flatt
 the other options are tried, and the one with which most tensors agree is kept.
 """
 
-import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -18,6 +17,7 @@ from torch import Tensor
 
 from parity.difference import difference
 from parity.porting.feature_order import axis_choices, feature_orders, merged_axes
+from parity.porting.forks import Choices, Group
 from parity.porting.keras_trace import Trace
 from parity.porting.keras_weights import Recipe, Weights
 from parity.porting.layouts import INCOMPARABLE, axis_orders, distance, fingerprint, same_fingerprint
@@ -27,15 +27,13 @@ from parity.porting.sides import KerasSide, TorchSide
 from parity.porting.torch_graph import Node, Value, as_array
 from parity.porting.torch_trace import family
 
-CLOSE = 0.01  # A wrong partner puts tensors much further apart than this; a wrong ε does not.
+CLOSE = 1e-3  # A wrong partner puts tensors much further apart than this; a wrong ε does not.
 MISMATCH_COST = 0.2
 CLEAR_GAIN = 0.02
-MOST_COMBINATIONS = 48
 MOST_GUESSES = 3
 MOST_ROUNDS = 3
 
 Option = TypeVar("Option")
-Choices = Mapping[Hashable, int]  # The option taken at each fork. It is the first unless it is given here.
 
 
 @dataclass
@@ -81,37 +79,24 @@ class Matcher:
         for _ in range(MOST_ROUNDS):
             start, seen = best, set[Hashable]()
             while unseen := [key for key, group in best.groups.items() if group.forks and key not in seen]:
-                seen.add(unseen[0])
-                best = self._improved(best, unseen[0])
+                # The order of a reshape shows only once the layers around it have their partners.
+                key = min(unseen, key=lambda key: isinstance(key, Node))
+                seen.add(key)
+                best = self._improved(best, key)
             if best is start:
                 break
         return best.result()
 
     def _improved(self, best: "_Attempt", key: Hashable) -> "_Attempt":
         """Try the other options of one group, for as long as a mismatch may be due to it."""
-        for choices in best.groups[key].alternatives():
+        for move in best.groups[key].moves():
             if (horizon := best.horizon(key)) is None:
                 break
-            if all(best.choices.get(fork, 0) == pick for fork, pick in choices.items()):
+            if (changed := move(best.choices)) == best.choices:
                 continue
-            changed = {**best.choices, **choices}
             if _Attempt(self, changed, best, horizon).cost(horizon) < best.cost(horizon) - CLEAR_GAIN:
                 best = _Attempt(self, changed, best)
         return best
-
-
-@dataclass
-class _Group:
-    """Calls that compete for the same partners, and the number of options at each fork among them."""
-
-    nodes: list[Node] = field(default_factory=list)
-    forks: dict[Hashable, int] = field(default_factory=dict)
-
-    def alternatives(self) -> Iterator[Choices]:
-        if math.prod(self.forks.values()) > MOST_COMBINATIONS:
-            return ({fork: pick} for fork, count in self.forks.items() for pick in range(1, count))
-        combinations = itertools.product(*map(range, self.forks.values()))
-        return (dict(zip(self.forks, picks, strict=True)) for picks in combinations)
 
 
 class _Attempt:
@@ -128,7 +113,7 @@ class _Attempt:
         self.outputs = output_checkpoints(self.graph, len(matcher.trace.outputs))
         self.pairs: list[Pair] = []
         self.loose: list[Link] = []
-        self.groups: dict[Hashable, _Group] = defaultdict(_Group)
+        self.groups: dict[Hashable, Group] = defaultdict(Group)
         self.costs: dict[Value, float] = {}
         self.values = {**self.graph.given, **matcher.inputs}
         self.free = dict.fromkeys(range(len(matcher.trace.units)))
@@ -164,8 +149,9 @@ class _Attempt:
         borne_out = graph.producer[meeting.entry.value].inputs if meeting and agrees else []
         if set(nodes).isdisjoint(graph.cone(mismatches, borne_out)):
             return None
-        # Branches are judged where they meet. Later choices would only add noise to the cost.
-        return meeting.node.index + 1 if meeting and nodes[1:] and not agrees else len(graph.nodes)
+        # Choices are judged at the first layer that they all reach. Later ones would only add noise.
+        is_local = not (agrees or self.groups[key].may_stay_unpaired)
+        return meeting.node.index + 1 if meeting and is_local else len(graph.nodes)
 
     def leftovers(self) -> tuple[list[Value], list[Any]]:
         """The weights that no paired layer has, in the order of their first use."""
@@ -281,9 +267,10 @@ class _Attempt:
             or pairs(relatives, fitting=True)[:MOST_GUESSES]
         )
         options: list[Pair | None] = [*(sorted(tied, key=self._holds_other_weights) if tied[1:] else tied)]
+        siblings = node.inputs[0].shape, upstream
         if not tied or (not certain and calls_left > len(relatives)):
             options.append(None)
-        siblings = node.inputs[0].shape, upstream
+            self.groups[siblings].may_stay_unpaired = True
         return self._choose(node, options, siblings, node)
 
     def _holds_other_weights(self, pair: Pair) -> bool:

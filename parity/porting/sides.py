@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from model_specs.errors import InputError
 from parity.porting.keras_trace import Trace, as_numpy, trace_keras
 from parity.porting.keras_weights import Weights
-from parity.porting.layouts import Axes, channels_first
+from parity.porting.layouts import channels_first
 from parity.porting.noise import FixedTorchNoise, fixed_keras_noise
 from parity.porting.torch_graph import Graph, tensors_in
 from parity.porting.torch_trace import family, trace_torch
@@ -29,17 +29,17 @@ HALF_TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2}
 MOST_FEEDS = 32
 
 TorchInputs = Callable[[Any], Any]
+Conversion = tuple[Any, Callable[[np.ndarray], np.ndarray]]  # A dtype, and an arrangement of the axes.
 
 
 @contextmanager
 def isolated() -> Iterator[None]:
-    """Run on the CPU, where no TF32 blurs the result, and leave every global random state as it was."""
+    """Leave every global random state as it was, and keep the warnings of failed tries from the user."""
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
     try:
         with (
             torch.random.fork_rng(devices=[]),
             torch.inference_mode(False),
-            keras.device("cpu:0"),
             np.errstate(all="ignore"),
             warnings.catch_warnings(action="ignore"),
         ):
@@ -115,10 +115,12 @@ class KerasSide:
     def own_weights(self) -> dict[int, np.ndarray]:
         return {id(variable): as_numpy(variable.value) for variable in self.variables}
 
-    def holding(self, weights: Mapping[int, Any]) -> Any:
-        """A scope in which the model has these weights, and in which updates to its state are dropped."""
+    @contextmanager
+    def holding(self, weights: Mapping[int, Any]) -> Iterator[None]:
+        """Give the model these weights and drop updates to its state. On the CPU, no TF32 blurs results."""
         mapping = [(variable, weights.get(id(variable), variable)) for variable in self.model.weights]
-        return keras.StatelessScope(mapping, collect_losses=True)
+        with keras.device("cpu"), keras.StatelessScope(mapping, collect_losses=True):
+            yield
 
     def call(self, example: Any, training: bool = False) -> Any:
         with fixed_keras_noise():
@@ -150,22 +152,25 @@ class Feed:
         return model(**named) if self.style == "keywords" else model(named)
 
 
-def _converted(steps: Sequence[tuple[Any, Axes]], example: Any) -> list[np.ndarray]:
-    return [x.transpose(axes).astype(dtype) for x, (dtype, axes) in zip(leaves(example), steps, strict=True)]
+def _converted(steps: Sequence[Conversion], example: Any) -> list[np.ndarray]:
+    return [arrange(x).astype(dtype) for x, (dtype, arrange) in zip(leaves(example), steps, strict=True)]
 
 
 def _feeds(example: Any) -> Iterator[Feed]:
     """The usual conventions, the likeliest first: images go channels-first, and sequences as they are."""
 
-    def conversions(array: np.ndarray) -> list[tuple[Any, Axes]]:
+    def conversions(array: np.ndarray) -> list[Conversion]:
         plain, moved = tuple(range(array.ndim)), channels_first(array.ndim)
         orders = dict.fromkeys([moved, plain] if array.ndim > 3 else [plain, moved])
+        arrangements = [partial(np.transpose, axes=axes) for axes in orders]
+        if array.ndim in (2, 3):  # Keras models often add a single channel themselves.
+            arrangements.append(partial(np.expand_dims, axis=1))
         dtypes: list[Any] = [array.dtype] if array.dtype.kind == "b" else []
         if array.dtype.kind == "f" and np.array_equal(array, array.round()):
             dtypes += [np.float64, np.int64]
         else:
             dtypes += [np.float64] if array.dtype.kind == "f" else [np.int64, np.float64]
-        return list(itertools.product(dtypes, orders))
+        return list(itertools.product(dtypes, arrangements))
 
     styles: dict[type, tuple[str, ...]] = {
         dict: ("keywords", "positional", "one"),

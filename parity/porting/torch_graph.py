@@ -119,12 +119,16 @@ class Node:
     def __str__(self) -> str:
         if self.layer is not None and not any(self.layer.children()):
             return repr(self.layer)
-        shown = (f"{name}={value!r}" for name, value in self.settings.items() if value is not None)
-        return f"{self.name}({', '.join(shown)})"
+        return f"{self.name}({listed({k: v for k, v in self.settings.items() if v is not None})})"
 
 
 Patches = Mapping[int, Node]  # Changed calls, by the index of the call that each replaces.
 NO_PATCHES: Patches = {}
+
+
+def listed(arguments: Mapping[str, Any]) -> str:
+    """Arguments as they are written in a call."""
+    return ", ".join(f"{k}={v!r}" if k.isidentifier() else repr(v) for k, v in arguments.items())
 
 
 def tensors_in(structure: Any) -> list[Tensor]:

@@ -36,7 +36,7 @@ VALUE_READERS = ("item", "tolist", "numpy", "__array__", "__bool__", "__float__"
 
 def family(node: Node) -> str | None:
     """The type of layer with weights that this call is, in the words that the Keras side uses too."""
-    return FAMILIES.get(re.sub(r"\dd$", "", node.name))
+    return FAMILIES.get(re.sub(r"\dd$", "", node.name)) if node.args else None
 
 
 def _is_stock(module: nn.Module) -> bool:
@@ -88,7 +88,7 @@ class _Recorder(TorchFunctionMode):
 
     def _record(self, call: Node, outputs: list[Tensor]) -> None:
         path, module = self.modules[-1] if self.modules else ("", None)
-        has_weights = family(call) is not None and bool(call.args)
+        has_weights = family(call) is not None
         args = (self.add_tap(call.args[0]), *call.args[1:]) if has_weights else call.args
         layer = module if module is not None and _is_stock(module) else None
         values = tuple(map(self._new_value, outputs))

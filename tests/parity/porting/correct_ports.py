@@ -300,7 +300,18 @@ def writing_through_a_view():
     return model, Net(run, first=nn.Linear(4, 4), second=nn.Linear(4, 2)), batch(4)
 
 
+def many_equal_branches():
+    model = functional(lambda x: layers.Concatenate()([layers.Dense(3)(x) for _ in range(6)]), (4,))
+    branches = nn.ModuleList(nn.Linear(4, 3) for _ in range(6))
+    return (
+        model,
+        Net(lambda m, x: torch.cat([f(x) for f in m.branches][::-1], 1), branches=branches),
+        batch(4),
+    )
+
+
 CORRECT_PORTS = [
+    many_equal_branches,
     cnn_with_functional_calls,
     port_that_flattens_as_keras_does,
     generator,

@@ -75,6 +75,12 @@ def test_a_mapping_decides_between_branches_that_the_flow_cannot_tell_apart():
         transfer(model, net, batch(4), mapping={"onee": "b"})
 
 
+def test_an_image_without_a_channel_axis_gets_one():
+    model = chain((6, 6), layers.Reshape((6, 6, 1)), layers.Conv2D(2, 3))
+    report = transfer(model, port(nn.Conv2d(1, 2, 3)), batch(6, 6))
+    assert (report.ok, report.torch_input_shapes) == (True, [(3, 1, 6, 6)])
+
+
 def test_lazy_modules_get_their_weights():
     model, net = chain((4,), layers.Dense(2)), port(nn.LazyLinear(2))
     assert transfer(model, net, batch(4)).ok
