@@ -19,6 +19,7 @@ from parity.porting.torch_graph import Value, tap
 
 GROSS = 1e-2
 MOST_SHORTCUTS = 8
+
 RANDOM_CALLS = ("rand", "uniform", "bernoulli", "multinomial", "gumbel")
 
 
@@ -70,7 +71,10 @@ class Walk:
         reading = self.lockstep.read(checkpoint, 0)
         if reading.actual is None or reading.expected is not None:
             return False
-        return self._heals(checkpoint, 0)
+        (after,) = self.graph.consumers[checkpoint.value]
+        readers = self.graph.consumers[after.outputs[0]]
+        shape = checkpoint.in_usual_layout(self.trials[0].trace).shape
+        return any(node.outputs[0].shape == shape for node in readers) or self._heals(checkpoint, 0)
 
     def _check(self, checkpoint: Checkpoint, pair: Pair | None) -> bool:
         """Report a difference here, if there is one. True if the sides agree, at least once mended."""

@@ -22,8 +22,8 @@ class Call:
     """One call of a layer or an operation. With a `family` it has weights, and is called a unit.
 
     A unit's `outputs` are taken before the layer's own activation, and `result` after it. `follows` holds the
-    positions of the nearest units upstream of its input, and `leads` of its result.
-    `name` is the layer that the user wrote, which may wrap `layer`.
+    positions of the nearest units upstream of its input, and `leads` of its result. `name` is the layer that
+    the user wrote, which may wrap `layer`.
     """
 
     layer: Any

@@ -95,6 +95,13 @@ def test_uniform_noise_is_not_reported_as_agreeing():
     assert "random numbers" in report.unchecked[0]
 
 
+def test_a_right_crop_is_not_blamed_for_the_fault_after_it():
+    model = chain((3, 3, 2), layers.Conv2DTranspose(2, 3, 2, "same", activation="tanh"))
+    net = Net(lambda m, x: m.up(x)[..., :-1, :-1].sigmoid(), up=nn.ConvTranspose2d(2, 2, 3, 2))
+    (finding,) = transfer(model, net, batch(3, 3, 2)).findings
+    assert "Tanh() in Keras" in finding.cause
+
+
 def test_an_extra_output_is_a_finding():
     net = Net(lambda m, x: (m.a(x), x), a=nn.Linear(4, 2))
     (finding,) = transfer(chain((4,), layers.Dense(2)), net, batch(4)).findings
