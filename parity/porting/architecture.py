@@ -74,7 +74,8 @@ class Walk:
         (after,) = self.graph.consumers[checkpoint.value]
         readers = self.graph.consumers[after.outputs[0]]
         shape = checkpoint.in_usual_layout(self.trials[0].trace).shape
-        return any(node.outputs[0].shape == shape for node in readers) or self._heals(checkpoint, 0)
+        is_cropped = any(node.outputs[0].shape == shape != checkpoint.value.shape for node in readers)
+        return is_cropped or self._heals(checkpoint, 0)
 
     def _check(self, checkpoint: Checkpoint, pair: Pair | None) -> bool:
         """Report a difference here, if there is one. True if the sides agree, at least once mended."""
