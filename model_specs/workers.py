@@ -7,7 +7,6 @@ from typing import Self
 
 from model_specs.errors import InputError
 
-
 RENDEZVOUS = "TWINZOO_RENDEZVOUS"
 """Names a file through which local PyTorch workers meet, so that no port is open to other machines."""
 

@@ -12,11 +12,11 @@ import keras_models
 import torch_models
 from keras_models.checkpoints import from_checkpoint, to_checkpoint
 from model_specs import reference
+from model_specs.difference import difference, differences
 from model_specs.layers import STATISTICS, LayerSpec
 from model_specs.plan import Node, walk
 from model_specs.speedups import speed_up
 from parity.cases import Case
-from model_specs.difference import difference, differences
 from parity.results import Measurement
 from parity.sides import Side
 from parity.twins import Twins

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from model_specs.block import Block
+from model_specs.difference import differences
 from model_specs.initial import Weights
 from model_specs.randomness import draw_noise, generator
 from parity.cases import Case
-from model_specs.difference import differences
 from parity.results import Measurement
 from parity.twins import Twins
 

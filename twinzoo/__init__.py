@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from model_specs.errors import InputError as InputError
+    from twinzoo import estimators as estimators
     from twinzoo import plots as plots
+    from twinzoo.benchmark import bench as bench
     from twinzoo.data import Dataset as Dataset
     from twinzoo.data import load_data as load_data
+    from twinzoo.demonstration import demo as demo
     from twinzoo.evaluation import evaluate as evaluate
     from twinzoo.exporting import export as export
     from twinzoo.prediction import encode as encode
@@ -27,6 +30,8 @@ _HOMES = {
     "InputError": "model_specs.errors",
     "Predictor": "twinzoo.predictor",
     "Run": "twinzoo.runs",
+    "bench": "twinzoo.benchmark",
+    "demo": "twinzoo.demonstration",
     "encode": "twinzoo.prediction",
     "evaluate": "twinzoo.evaluation",
     "export": "twinzoo.exporting",
@@ -37,12 +42,13 @@ _HOMES = {
     "sample": "twinzoo.prediction",
     "train": "twinzoo.training",
 }
-__all__ = [*_HOMES, "plots"]
+_MODULES = ("estimators", "plots")
+__all__ = [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plots":
-        return importlib.import_module("twinzoo.plots")
+    if name in _MODULES:
+        return importlib.import_module(f"twinzoo.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'twinzoo' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)

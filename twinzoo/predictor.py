@@ -70,6 +70,9 @@ class Predictor:
         self.spec: ModelSpec = self.model.spec
         self.origin = stored.origin if stored else {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Predictor, (self.checkpoint, self.framework)
+
     @property
     def checkpoint(self) -> Checkpoint:
         return checkpoint_of(self.model)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from torch import Tensor
 
-from parity.difference import difference
+from model_specs.difference import difference
 from parity.porting.couple import Couple, Trial
 from parity.porting.keras_edits import keras_edits
 from parity.porting.links import Checkpoint, Pair

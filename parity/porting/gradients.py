@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from parity.difference import differences
+from model_specs.difference import differences
 from parity.porting.couple import Couple
 from parity.porting.keras_trace import overridden
 from parity.porting.keras_weights import Weights

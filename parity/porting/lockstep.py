@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from parity.difference import difference
+from model_specs.difference import difference
 from parity.porting.couple import Trial
 from parity.porting.layouts import INCOMPARABLE, distance
 from parity.porting.links import Checkpoint

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from model_specs.difference import difference
 from model_specs.errors import InputError
-from parity.difference import difference
 from parity.porting.layouts import channels_first
 from parity.porting.report import Finding
 from parity.porting.sides import first_line

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.optim import Optimizer
 
-from parity.difference import difference
+from model_specs.difference import difference
 from parity.porting.report import Finding
 
 TOLERANCE = 1e-4  # Keras rounds hyperparameters to float32, and 1 − β₂ magnifies that.

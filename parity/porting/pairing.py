@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from torch import Tensor
 
-from parity.difference import difference
+from model_specs.difference import difference
 from parity.porting.feature_order import axis_choices, feature_orders, merged_axes
 from parity.porting.forks import Choices, Group
 from parity.porting.keras_trace import Trace

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from parity.difference import difference
+from model_specs.difference import difference
 from parity.porting.couple import Couple
 from parity.porting.links import Checkpoint
 from parity.porting.report import Finding, Placed

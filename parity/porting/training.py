@@ -10,8 +10,8 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
+from model_specs.difference import difference
 from model_specs.errors import InputError
-from parity.difference import difference
 from parity.porting.couple import Couple
 from parity.porting.gradients import gradient_findings, keras_pass, torch_gradients, torch_pass, torch_twin
 from parity.porting.layouts import UNRELATED, distance

@@ -10,7 +10,7 @@ from typing import Any
 from keras import layers
 from torch import nn
 
-from parity.difference import difference
+from model_specs.difference import difference
 from parity.porting.couple import Couple
 from parity.porting.edits import assignments, attribute_path
 from parity.porting.keras_trace import Trace

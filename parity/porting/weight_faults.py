@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from torch import nn
 
-from parity.difference import difference
+from model_specs.difference import difference
 from parity.porting.couple import Couple
 from parity.porting.keras_weights import Weights
 from parity.porting.layouts import fingerprint, same_fingerprint

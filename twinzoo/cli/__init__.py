@@ -9,10 +9,11 @@ from typing import Any, NoReturn
 import typer
 
 from model_specs.errors import InputError, MismatchError, Terminated, WorkerLostError
-from twinzoo.cli import catalog, models, using
+from twinzoo.cli import catalog, compare, models, tours, using
 from twinzoo.quiet import quiet_frameworks
 
 COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": tours.demo,
     "list": catalog.list_models,
     "show": catalog.show,
     "parity": models.parity,
@@ -24,6 +25,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "sample": using.sample,
     "report": using.report,
     "export": models.export,
+    "compare": compare.compare,
+    "bench": tours.bench,
 }
 
 
