@@ -8,7 +8,7 @@ import numpy as np
 from keras import layers
 from torch import nn
 
-from parity.porting import transfer
+import parity
 
 IMAGES = np.random.default_rng(0).random((2, 28, 28, 1), dtype=np.float32)
 
@@ -50,14 +50,14 @@ def mended_port() -> nn.Module:
 
 
 def test_the_port_matches_the_original() -> None:
-    transfer(original(), mended_port().eval(), IMAGES).assert_ok()
+    parity.transfer(original(), mended_port().eval(), IMAGES).assert_ok()
 
 
 def main() -> None:
     model = original()
     for port in (first_port, mended_port):
         print(f"\n{port.__name__}:")
-        print(transfer(model, port().eval(), IMAGES))
+        print(parity.transfer(model, port().eval(), IMAGES))
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from parity.porting.standing import as_left, output_difference, torch_outputs
 from parity.porting.structure import orphans
 from parity.porting.training import Training, TrainingCheck
 from parity.porting.training_settings import training_findings, unavoidable
+from parity.porting.unbuilt import left_unbuilt
 from parity.porting.weight_faults import weight_findings
 
 # Large activations reach saturation and clipping. Small ones let a normalisation's ε show.
@@ -43,7 +44,7 @@ def compare(
     torch_scheduler: Scheduler | None = None,
     steps: int = 3,
 ) -> Report:
-    """Find where and why two models disagree. Neither is changed, except that an unbuilt one gets built.
+    """Find where and why two models disagree. Neither is changed.
 
     Args:
         example: A small NumPy batch as the Keras model takes it, or a list or dict of them.
@@ -61,11 +62,9 @@ def compare(
             "compare takes a Keras 3 model and then a torch.nn.Module, but got "
             f"{type(keras_model).__name__} and {type(torch_model).__name__}."
         )
-    training = Training(
-        target, keras_loss, torch_loss, keras_optimizer, torch_optimizer, torch_scheduler, steps
-    )
+    training = Training(target, keras_loss, torch_loss, keras_optimizer, torch_optimizer, torch_scheduler, steps)
     wanted = training if training.is_asked_for() else None
-    with isolated():
+    with isolated(), left_unbuilt(keras_model):
         couple = couple_up(keras_model, torch_model, example, mapping, ignore, torch_inputs)
         return _report(couple, torch_model, wanted)
 
@@ -103,9 +102,7 @@ def transfer(
             weights = to_keras(links, couple.torch_weights())
             for variable in (variable for variable in keras_model.weights if id(variable) in weights):
                 variable.assign(weights[id(variable)])
-    return compare(
-        keras_model, torch_model, example, mapping=mapping, ignore=ignore, torch_inputs=torch_inputs
-    )
+    return compare(keras_model, torch_model, example, mapping=mapping, ignore=ignore, torch_inputs=torch_inputs)
 
 
 def _is_one_of_each(keras_model: Any, torch_model: Any) -> bool:
@@ -134,9 +131,7 @@ def _architecture(couple: Couple, own_weights_agree: bool) -> tuple[list[Placed]
     if counts[0] != counts[1]:
         cause = f"The number of outputs is {counts[0]} in Keras, and {counts[1]} in PyTorch."
         fix = "Return the same tensors in the same order."
-        walk.findings.append(
-            (len(couple.graph.nodes), Finding("architecture", None, None, math.inf, cause, fix))
-        )
+        walk.findings.append((len(couple.graph.nodes), Finding("architecture", None, None, math.inf, cause, fix)))
     return walk.findings, walk.unchecked
 
 
@@ -144,15 +139,17 @@ def _report(couple: Couple, torch_model: nn.Module, training: Training | None) -
     tolerance = couple.tolerance
     in_evaluation = torch_outputs(couple, couple.torch.model)
     size, mode = as_left(couple, torch_model, in_evaluation)
-    weights = weight_findings(couple)
+    weights, initialisers = weight_findings(couple)
     architecture, unchecked = _architecture(couple, output_difference(couple, in_evaluation) <= tolerance)
     same_architecture = False if architecture else None if unchecked else True
-    placed = sorted([*architecture, *mode, *weights, *training_findings(couple)], key=lambda item: item[0])
+    settings, unmeasured = training_findings(couple)
+    placed = sorted([*architecture, *mode, *weights, *settings], key=lambda item: item[0])
     # A shared layer, or a tensor that several layers read, shows one fault more than once.
     findings = list({(f.keras_layer, f.torch_module, f.cause): f for _, f in placed}.values())
     if size > tolerance and not (architecture or mode or weights or unchecked):
         findings.append(Finding("weights", None, None, size))
-    notes, losses = list(unavoidable(couple)), []
+    unchecked += unmeasured
+    notes, losses = [*initialisers, *unavoidable(couple)], []
     if training:
         check = TrainingCheck(couple, training, torch_model)
         check.run(bool(same_architecture))

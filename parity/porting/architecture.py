@@ -11,6 +11,7 @@ from parity.porting.couple import Couple, Trial
 from parity.porting.keras_edits import keras_edits
 from parity.porting.links import Checkpoint, Pair
 from parity.porting.lockstep import Lockstep, Reading
+from parity.porting.masks import RANDOM_CALLS
 from parity.porting.report import Placed
 from parity.porting.search import Search, patches_of
 from parity.porting.stretch import Stretch
@@ -19,8 +20,6 @@ from parity.porting.torch_graph import Value, tap
 
 GROSS = 1e-2
 MOST_SHORTCUTS = 8
-
-RANDOM_CALLS = ("rand", "uniform", "bernoulli", "multinomial", "gumbel")
 
 
 class Walk:
@@ -85,9 +84,7 @@ class Walk:
         stretch = Stretch(self.lockstep, checkpoint, pair, *failure)
         place = self.graph.module_near(self.graph.producer[checkpoint.value])
         if any(node.name.startswith(RANDOM_CALLS) for node in stretch.nodes):
-            self.unchecked.append(
-                f"the calls before {place!r}, which draw random numbers in evaluation mode."
-            )
+            self.unchecked.append(f"the calls before {place!r}, which draw random numbers in evaluation mode.")
         elif stretch.reading.actual is None:
             self.unchecked.append(f"the calls before {place!r}, which do not take the shapes that Keras has.")
         elif self._blame_lone_layer(stretch) or self._mend_keras(stretch):
@@ -138,9 +135,7 @@ class Walk:
             if Reading(actual, checkpoint.laid_out(output, actual)).difference <= self.lockstep.tolerance:
                 if not (edit.unmasked and self._heals(checkpoint, stretch.trial)):
                     size = stretch.reading.difference
-                    self.findings.append(
-                        stretch.finding(pair.node, pair.unit.name, size, edit.cause, edit.fix)
-                    )
+                    self.findings.append(stretch.finding(pair.node, pair.unit.name, size, edit.cause, edit.fix))
                 return True
         return False
 

@@ -47,9 +47,7 @@ class Couple:
     def real_outputs(self, trial: Trial) -> list[Tensor]:
         """What the PyTorch model itself makes of a trial, without a replay."""
         model = copy_of(self.torch.model)
-        model.load_state_dict(
-            {name: trial.given[value] for value, name in self.graph.weights.items()}, strict=False
-        )
+        model.load_state_dict({name: trial.given[value] for value, name in self.graph.weights.items()}, strict=False)
         with torch.no_grad():
             return self.torch.call(model, [trial.given[value].clone() for value in self.graph.inputs])
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from keras.layers import Rescaling
+from keras.layers import Normalization, Rescaling
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from parity.porting.feature_order import axis_choices, merged_axes
+from parity.porting.keras_trace import as_numpy
 from parity.porting.layouts import Axes
 from parity.porting.torch_graph import Graph, Node, Value, listed, tap
 from parity.porting.torch_trace import family
@@ -40,6 +41,7 @@ CHOICES: dict[str, Sequence[Any]] = {
         "bicubic",
         "constant",
         "reflect",
+        "replicate",
     ),
     "negative_slope": (0.2,),
     "unbiased": (False, True),
@@ -68,6 +70,7 @@ LOOKALIKES: Sequence[Sequence[Callable[..., Any]]] = (
 )
 SHARED_ARGUMENTS = ("kernel_size", "stride", "padding", "ceil_mode", "dim", "keepdim")
 UPDATING = ("training", "use_input_stats")  # Switched on, these would overwrite the running statistics.
+INTERNAL = ("reverse", "dim")  # A stock layer that has no such attribute sets these itself.
 MOST_JOINED = 4
 
 
@@ -92,9 +95,7 @@ class Tunable:
 
 def attribute_path(path: str) -> str:
     """The code that reaches a submodule: `layer1.0.conv` is `model.layer1[0].conv`."""
-    return "model" + "".join(
-        f"[{part}]" if part.isdigit() else f".{part}" for part in path.split(".") if part
-    )
+    return "model" + "".join(f"[{part}]" if part.isdigit() else f".{part}" for part in path.split(".") if part)
 
 
 def assignments(node: Node, changes: Mapping[str, Any]) -> str:
@@ -120,6 +121,8 @@ def setting_edits(node: Node, keras_layers: Sequence[Any]) -> Iterator[Edit]:
     for name, current in node.settings.items():
         values = [getattr(layer, KERAS_NAMES[name], None) for layer in keras_layers if name in KERAS_NAMES]
         values = [tuple(v) if isinstance(v, list) else v for v in values] + list(CHOICES.get(name, ()))
+        if node.layer is not None and name in INTERNAL and not hasattr(node.layer, name):
+            continue
         if isinstance(current, bool) and (current or name not in UPDATING):
             values.append(not current)
         elif name == "dim" and node.inputs:
@@ -175,9 +178,26 @@ def insertions(node: Node, keras_layers: Sequence[Any]) -> Iterator[Edit]:
     for layer in keras_layers:
         if isinstance(layer, Rescaling) and np.ndim(layer.scale) == np.ndim(layer.offset) == 0:
             yield _rescaled(node, layer.scale, layer.offset)
+        elif isinstance(layer, Normalization) and node.function is tap and not layer.invert:
+            yield from _standardised(node, layer)
     if node.outputs[0].shape[1:2] == (3,):
         cause = "The channels are in the opposite order, as RGB against BGR."
         yield Edit(_followed_by(node, lambda x: x.flip(1)), cause, "x = x.flip(1)")
+
+
+def _standardised(node: Node, layer: Any) -> Iterator[Edit]:
+    mean, std = as_numpy(layer.mean).ravel(), np.sqrt(as_numpy(layer.variance)).ravel()
+    sizes = node.outputs[0].shape
+    for axis in (axis for axis in range(1, len(sizes)) if sizes[axis] == len(mean)):
+        shape = (-1, *[1] * (len(sizes) - axis - 1))
+        centre, spread = (torch.tensor(array).view(shape) for array in (mean, std))
+        cause = "Keras standardises the tensor here with a Normalization layer, and PyTorch does not."
+        fix = f"x = (x - mean.view{shape}) / variance.sqrt().view{shape}  # those of {layer.name}"
+        yield Edit(_followed_by(node, partial(_standardise, centre, spread)), cause, fix)
+
+
+def _standardise(mean: Tensor, std: Tensor, x: Tensor) -> Tensor:
+    return (x - mean) / std
 
 
 def skip_connections(node: Node, earlier: Sequence[tuple[Value, str]]) -> Iterator[Edit]:
@@ -201,20 +221,20 @@ def overwritten_inputs(node: Node, graph: Graph) -> Iterator[Edit]:
 
 def rearrangements(node: Node) -> Iterator[Edit]:
     """The same call, on axes or parts in another order."""
-    if node.name in ("cat", "concat", "concatenate", "stack") and len(node.inputs) <= MOST_JOINED:
+    if node.name in ("cat", "concat", "concatenate", "stack"):
+        if node.layer is not None or len(node.inputs) > MOST_JOINED:
+            return  # How a stock layer joins its parts is not the user's to change.
         for order in list(itertools.permutations(range(len(node.inputs))))[1:]:
             parts = [node.inputs[index] for index in order]
             fix = f"torch.{node.name}([{', '.join(f'parts[{index}]' for index in order)}], ...)"
             cause = "The two sides concatenate the same parts in a different order."
             yield Edit(replace(node, args=(parts, *node.args[1:])), cause, fix)
-    elif node.name == "getitem" and isinstance(index := node.args[1], tuple):
-        yield from _other_steps(node, index)
+    elif node.name == "getitem":
+        yield from _other_steps(node, index if isinstance(index := node.args[1], tuple) else (index,))
     elif family(node) == "attention":
         cause = MEANINGS["batch_first"]
         swapped = replace(node, function=partial(_batch_first, node.function))
-        yield Edit(
-            swapped, cause, assignments(node, {"batch_first": not getattr(node.layer, "batch_first", 0)})
-        )
+        yield Edit(swapped, cause, assignments(node, {"batch_first": not getattr(node.layer, "batch_first", 0)}))
     elif node.name in ("view", "reshape") or merged_axes(node):
         yield from _other_axes(node)
 
@@ -225,6 +245,9 @@ def _batch_first(attention: Callable[..., Any], *args: Any, **kwargs: Any) -> An
 
 
 def _other_steps(node: Node, index: tuple[Any, ...]) -> Iterator[Edit]:
+    if index[:1] in ((-1,), (0,)):
+        cause = f"Keras takes entry {-1 - index[0]} of the first axis, and PyTorch entry {index[0]}."
+        yield Edit(replace(node, args=(node.args[0], (-1 - index[0], *index[1:]))), cause, f"x[{-1 - index[0]}]")
     if index[:2] in ((slice(None), -1), (slice(None), 0)):
         other = -1 - index[1]
         cause = f"Keras takes step {other} of the sequence, and PyTorch step {index[1]}."

@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from model_specs.difference import differences
 from parity.porting.couple import Couple
-from parity.porting.keras_trace import overridden
+from parity.porting.keras_trace import is_stock, overridden
 from parity.porting.keras_weights import Weights
 from parity.porting.losses import Objective
 from parity.porting.report import UNKNOWN_CAUSE, Finding
@@ -80,9 +80,7 @@ def torch_twin(couple: Couple, weights: Weights) -> nn.Module:
     """A copy of the PyTorch model with these Keras weights."""
     model = copy_of(couple.torch.model)
     links = couple.pairing.links
-    model.load_state_dict(
-        {link.name: torch.tensor(link.to_torch(weights).copy()) for link in links}, strict=False
-    )
+    model.load_state_dict({link.name: torch.tensor(link.to_torch(weights).copy()) for link in links}, strict=False)
     for link in (link for link in links if link.spare):
         model.get_parameter(link.name).requires_grad_(False)  # Training both biases has a note of its own.
     for module in (module for module in model.modules() if isinstance(module, nn.RNNBase)):
@@ -90,9 +88,7 @@ def torch_twin(couple: Couple, weights: Weights) -> nn.Module:
     return model
 
 
-def torch_pass(
-    couple: Couple, model: nn.Module, objective: Objective, rewrite: Rewrite | None = None
-) -> float:
+def torch_pass(couple: Couple, model: nn.Module, objective: Objective, rewrite: Rewrite | None = None) -> float:
     """The loss in training mode. The gradients are left in the parameters."""
     model.train().zero_grad()
     with torch.enable_grad():
@@ -117,7 +113,7 @@ def keras_pass(couple: Couple, weights: Weights, objective: Objective) -> tuple[
     tensors = {id(v): tf.constant(weights[id(v)], v.dtype) for v in side.variables if v.trainable}
     with ExitStack() as stack, tf.GradientTape() as tape:
         for layer in side.model._flatten_layers():
-            if type(layer).__module__.startswith("keras.src.layers"):
+            if is_stock(layer):
                 stack.enter_context(overridden(layer, **{n: 0.0 for n in NOISE_SETTINGS if n in vars(layer)}))
         tape.watch(tensors)
         with side.holding(tensors):
@@ -152,14 +148,10 @@ def gradient_findings(couple: Couple, objective: Objective) -> Iterator[Finding]
     if max(sizes.values(), default=0) <= TOLERANCE:
         return
     rng = np.random.default_rng(0)
-    jittered = {
-        key: w * (1 + JITTER * rng.standard_normal(w.shape, np.float32)) for key, w in weights.items()
-    }
+    jittered = {key: w * (1 + JITTER * rng.standard_normal(w.shape, np.float32)) for key, w in weights.items()}
     allowed = TOLERANCE + NOISE_MARGIN * max(apart(plain, in_torch(jittered)).values())
     if wrong := [link for link in links if not sizes[link.name] <= allowed < np.inf]:
-        works = (
-            o for o in OBSTACLES if max(apart(expected, in_torch(weights, o.rewrite)).values()) <= allowed
-        )
+        works = (o for o in OBSTACLES if max(apart(expected, in_torch(weights, o.rewrite)).values()) <= allowed)
         obstacle, link = next(works, None), wrong[-1]
         cause, fix = (obstacle.cause, obstacle.fix) if obstacle else (UNKNOWN_CAUSE, None)
         largest = {"keras": expected[link.name], "torch": plain[link.name]}

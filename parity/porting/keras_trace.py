@@ -51,11 +51,9 @@ class Call:
         return list({id(v): v for recipe in self.recipes.values() for v in recipe.variables}.values())
 
     def __str__(self) -> str:
-        stock = _is_stock(self.layer)
+        stock = is_stock(self.layer)
         config = self.layer.get_config() if stock and not isinstance(self.layer, layers.Lambda) else {}
-        shown = (
-            f"{k}={v!r}" for k, v in config.items() if v is not None and not k.endswith(ROUTINE_SETTINGS)
-        )
+        shown = (f"{k}={v!r}" for k, v in config.items() if v is not None and not k.endswith(ROUTINE_SETTINGS))
         return f"{type(self.layer).__name__}({', '.join(shown)})"
 
 
@@ -90,7 +88,7 @@ def overridden(target: Any, **attributes: Any) -> Iterator[None]:
         own.update(previous)
 
 
-def _is_stock(layer: Any) -> bool:
+def is_stock(layer: Any) -> bool:
     return type(layer).__module__.startswith("keras.src.layers")
 
 
@@ -140,11 +138,9 @@ class _Recorder:
             result, outputs = run(), []
         if results := _tensors(result):
             arguments = inspect.signature(original).bind(*args, **kwargs).arguments
-            name = next((outer.name for outer in self.stack if _is_stock(outer)), layer.name)
+            name = next((outer.name for outer in self.stack if is_stock(outer)), layer.name)
             path = "/".join(outer.name for outer in self.stack)
-            call = Call(
-                layer, name, path, follows, as_numpy(inputs[0]), outputs, as_numpy(results[0]), arguments
-            )
+            call = Call(layer, name, path, follows, as_numpy(inputs[0]), outputs, as_numpy(results[0]), arguments)
             self._record(call, parts)
             if in_parts:
                 self._fuse_projections(units_before)

@@ -63,11 +63,7 @@ class Checkpoint:
     in_any_order: bool = False
 
     def _reordered(self, array: np.ndarray) -> np.ndarray:
-        return (
-            array[..., self.order]
-            if self.order is not None and self.order.shape == array.shape[-1:]
-            else array
-        )
+        return array[..., self.order] if self.order is not None and self.order.shape == array.shape[-1:] else array
 
     def _usual_axes(self, rank: int) -> Axes:
         return channels_first(rank) if self.moves_channels else tuple(range(rank))
@@ -90,9 +86,7 @@ class Checkpoint:
         # Users see the outputs, so only the two conventions count as the same there.
         conventions = dict.fromkeys([usual, tuple(range(array.ndim)), channels_first(array.ndim)])
         shape = without_ones(actual.shape)
-        return laid_out_like(
-            array, actual, [a for a in conventions if without_ones(array.transpose(a).shape) == shape]
-        )
+        return laid_out_like(array, actual, [a for a in conventions if without_ones(array.transpose(a).shape) == shape])
 
 
 def output_checkpoints(graph: Graph, count: int) -> list[Checkpoint]:

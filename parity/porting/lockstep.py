@@ -34,11 +34,7 @@ class Reading:
 
     @property
     def distance(self) -> float:
-        return (
-            INCOMPARABLE
-            if self.actual is None or self.expected is None
-            else distance(self.expected, self.actual)
-        )
+        return INCOMPARABLE if self.actual is None or self.expected is None else distance(self.expected, self.actual)
 
 
 class Lockstep:
@@ -54,9 +50,7 @@ class Lockstep:
         """The calls that can be at fault for a difference at `checkpoint`."""
         return self.graph.cone([checkpoint.value], self.settled[0])
 
-    def values(
-        self, targets: Sequence[Value], trial: int, edits: Patches = NO_PATCHES
-    ) -> dict[Value, Tensor]:
+    def values(self, targets: Sequence[Value], trial: int, edits: Patches = NO_PATCHES) -> dict[Value, Tensor]:
         return self.graph.run(targets, self.settled[trial], {**self.patches, **edits})
 
     def reading(self, checkpoint: Checkpoint, trial: int, values: Mapping[Value, Tensor]) -> Reading:
@@ -72,9 +66,7 @@ class Lockstep:
         """Random weights can take a model out of its domain, as with the logarithm of a negative number."""
         return [i for i, trace in enumerate(self.traces) if np.isfinite(checkpoint.read(trace)).all()]
 
-    def first_failure(
-        self, checkpoint: Checkpoint, edits: Patches = NO_PATCHES
-    ) -> tuple[int, Reading] | None:
+    def first_failure(self, checkpoint: Checkpoint, edits: Patches = NO_PATCHES) -> tuple[int, Reading] | None:
         """The first trial in which the sides differ by more than rounding explains."""
         for trial in self.usable_trials(checkpoint):
             reading = self.read(checkpoint, trial, edits)
@@ -83,9 +75,7 @@ class Lockstep:
                 return trial, reading
         return None
 
-    def _is_noise(
-        self, size: float, checkpoint: Checkpoint, trial: int, reading: Reading, edits: Patches
-    ) -> bool:
+    def _is_noise(self, size: float, checkpoint: Checkpoint, trial: int, reading: Reading, edits: Patches) -> bool:
         """A saturated softmax or a long recurrence magnifies rounding: measure by how much."""
         if reading.actual is None or not math.isfinite(size):
             return False

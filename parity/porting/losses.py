@@ -151,8 +151,7 @@ def _edits(objective: Objective, output: Tensor) -> Iterator[LossEdit]:
     for size, power in itertools.product(sorted(sizes - {1}), (-1, 1)):
         sides = ("PyTorch", "Keras") if power < 0 else ("Keras", "PyTorch")
         yield _around_torch(
-            f"The reduction differs: {sides[0]} takes the sum of {size} values "
-            f"where {sides[1]} takes their mean.",
+            f"The reduction differs: {sides[0]} takes the sum of {size} values where {sides[1]} takes their mean.",
             f"loss(output, target) {'/' if power < 0 else '*'} {size}",
             partial(_scaled, size**power),
         )

@@ -24,9 +24,7 @@ class FixedTorchNoise(TorchFunctionMode):
         return result
 
 
-def _fixed(
-    draw: Callable[..., Any], shape: Any, mean: Any = 0.0, stddev: Any = 1.0, *args: Any, **kwargs: Any
-) -> Any:
+def _fixed(draw: Callable[..., Any], shape: Any, mean: Any = 0.0, stddev: Any = 1.0, *args: Any, **kwargs: Any) -> Any:
     return draw(shape, mean + DRAW * stddev, 0.0, *args, **kwargs)
 
 

@@ -90,6 +90,7 @@ class OptimizerProbe:
         scheduler = self.scheduler and self.scheduler(theirs)
         for _ in range(self.steps):
             step = [gradient * rng.uniform(0.2, 1.8, len(gradient)) for gradient in gradients]
+            theirs.param_groups[0].update(settings)  # A scheduler may have set them too.
             if any(change.keras_rates for change in changes):
                 theirs.param_groups[0]["lr"] = float(ours.learning_rate)
             ours.apply([keras.ops.convert_to_tensor(gradient, "float64") for gradient in step], variables)
@@ -159,9 +160,7 @@ class OptimizerProbe:
                 yield Change(cause, self._set(name, value), torch={name: value})
         for name, function in CLIPPING.items():
             if config.get(name):
-                cause = (
-                    f"Keras clips the gradients ({name}={config[name]}), and PyTorch's optimizer does not."
-                )
+                cause = f"Keras clips the gradients ({name}={config[name]}), and PyTorch's optimizer does not."
                 yield Change(cause, f"nn.utils.{function}(parameters, {config[name]})", {name: None})
         yield self._decay(config.get("weight_decay") or 0.0)
         if "epsilon" in config and "eps" in group:
@@ -198,8 +197,10 @@ class OptimizerProbe:
         else:
             rule = "Keras adds epsilon before the bias correction, and PyTorch after it."
             fix = None
+            if isinstance(self.keras_optimizer, keras.optimizers.Adam):
+                scaled = f"{epsilon} / (1 - {self.keras_optimizer.beta_2} ** step) ** 0.5"
+                fix = f'group["eps"] = {scaled}  # in each of param_groups, before step 1, 2, ...'
         if math.isclose(epsilon, own) or (in_root and math.isclose(epsilon, own**2)):
-            # No setting of the stock Adam avoids its rule.
-            return Change(rule, fix, *off, tolerated=NOTICEABLE if in_root else math.inf)
+            return Change(rule, fix, *off, tolerated=NOTICEABLE)
         cause = f"The optimizer's epsilon is {epsilon} in Keras, and {own} in PyTorch. {rule}"
         return Change(cause, fix if in_root else self._set("eps", epsilon), *off)

@@ -53,14 +53,23 @@ def padding_edits(node: Node, sizes: Sequence[int], keras_layers: Sequence[Any])
             yield from _transposed(node, changes, spans, geometry["stride"])
         else:
             yield from _padded(node, changes, spans, geometry["stride"], sizes[-rank:])
+    if kind == "conv" and not isinstance(arguments["padding"], str):
+        yield from _other_borders(node, _per_axis(arguments["padding"], rank))
+
+
+def _other_borders(node: Node, padding: Sequence[int]) -> Iterator[Edit]:
+    amounts = _last_axis_first(tuple((size, size) for size in padding))
+    for mode in ("reflect", "replicate", "circular") if any(padding) else ():
+        edited = replace(node.changed({"padding": 0}), before=partial(F.pad, pad=amounts, mode=mode))
+        line = f"x = F.pad(x, {amounts}, {mode!r}); {assignments(node, {'padding': 0})}"
+        fix = assignments(node, {"padding_mode": mode}) if node.layer else line
+        yield Edit(edited, f"Keras pads in {mode!r} mode here, and PyTorch with zeros.", fix)
 
 
 def _padded(
     node: Node, changes: dict[str, Any], spans: Sequence[int], strides: Sequence[int], sizes: Sequence[int]
 ) -> Iterator[Edit]:
-    totals = [
-        max(span - (size % step or step), 0) for span, step, size in zip(spans, strides, sizes, strict=True)
-    ]
+    totals = [max(span - (size % step or step), 0) for span, step, size in zip(spans, strides, sizes, strict=True)]
     ways = {
         tuple((span - 1, 0) for span in spans): "Keras's 'causal' padding is all at the start",
         tuple((span // 2, span // 2) for span in spans): "",
@@ -91,9 +100,7 @@ def _average_without_padding(node: Node, amounts: tuple[int, ...]) -> Node:
     return replace(node, function=pool)
 
 
-def _transposed(
-    node: Node, changes: dict[str, Any], spans: Sequence[int], strides: Sequence[int]
-) -> Iterator[Edit]:
+def _transposed(node: Node, changes: dict[str, Any], spans: Sequence[int], strides: Sequence[int]) -> Iterator[Edit]:
     extra = tuple(max(step - span, 0) for span, step in zip(spans, strides, strict=True))
     crops = _split([max(span - step, 0) for span, step in zip(spans, strides, strict=True)])
     uncropped = {**changes, "padding": (0,) * len(spans), "output_padding": extra}

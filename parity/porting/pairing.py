@@ -29,6 +29,7 @@ from parity.porting.torch_trace import family
 
 CLOSE = 1e-3  # A wrong partner puts tensors much further apart than this; a wrong ε does not.
 MISMATCH_COST = 0.2
+UNUSUAL_COST = 0.05
 CLEAR_GAIN = 0.02
 MOST_GUESSES = 3
 MOST_ROUNDS = 3
@@ -71,6 +72,15 @@ class Matcher:
     @cached_property
     def own_weights(self) -> Weights:
         return self.keras.own_weights()
+
+    @cached_property
+    def equal_in_size(self) -> bool:
+        """Whether the kernels add up to the same. Then a layer that does not fit is misplaced, not resized."""
+        sides = ((v.name, v) for v in self.keras.variables), self.torch.model.named_parameters()
+        ours, theirs = (
+            sum(math.prod(w.shape) for name, w in side if len(w.shape) > 1 and "bias" not in name) for side in sides
+        )
+        return ours == theirs
 
     def best(self) -> Pairing:
         best = _Attempt(self, {})
@@ -118,9 +128,7 @@ class _Attempt:
         self.values = {**self.graph.given, **matcher.inputs}
         self.free = dict.fromkeys(range(len(matcher.trace.units)))
         self.partners: dict[Hashable, frozenset[Hashable]] = {}
-        reshapes = {
-            node: axis_choices(len(sizes)) for node in self.graph.nodes if (sizes := merged_axes(node))
-        }
+        reshapes = {node: axis_choices(len(sizes)) for node in self.graph.nodes if (sizes := merged_axes(node))}
         chosen = {node: self._choose(node, options, node, node) for node, options in reshapes.items()}
         self.orders = feature_orders(self.graph, chosen)
         if previous:
@@ -176,16 +184,13 @@ class _Attempt:
             options = [
                 (variable, axes)
                 for variable in variables
-                if (name in parameters or not variable.trainable)
-                and matcher.pins.allow(owner[id(variable)].name, name)
+                if (name in parameters or not variable.trainable) and matcher.pins.allow(owner[id(variable)].name, name)
                 for axes in axis_orders(variable.shape, value.shape)
             ]
             if options and "parametrizations" not in name.split("."):
                 variable, axes = self._choose(value, options, math.prod(value.shape), node)
                 variables = [other for other in variables if other is not variable]
-                link = Link(
-                    name, moved(Recipe((variable,)), axes, value.shape), owner[id(variable)].name, node.index
-                )
+                link = Link(name, moved(Recipe((variable,)), axes, value.shape), owner[id(variable)].name, node.index)
                 self.loose.append(link)
                 self.values[value] = value.tensor(link.to_torch(matcher.weights))
 
@@ -221,6 +226,10 @@ class _Attempt:
         actual = as_array(self.values[pair.entry.value])
         if (expected := pair.entry.expected(self.matcher.trace, actual)) is not None:
             self._charge(pair.entry, distance(expected, actual))
+            # Where axes are equally long, a wrong order fits as well, so the usual one has to be preferred.
+            usual = pair.entry.in_usual_layout(self.matcher.trace)
+            if pair.entry.moves_channels and usual.shape == actual.shape and distance(usual, expected) > CLOSE:
+                self.costs[pair.entry.value] += UNUSUAL_COST
 
     def _charge(self, checkpoint: Checkpoint, apart: float) -> None:
         self.costs[checkpoint.value] = MISMATCH_COST + apart if apart > CLOSE else 0
@@ -239,10 +248,13 @@ class _Attempt:
         return frozenset([*node.weights.values(), *map(id, self.matcher.trace.units[position].variables)])
 
     def _may_pair(self, node: Node, position: int) -> bool:
-        """A shared layer keeps the partner that it had on its first call."""
+        """A shared layer keeps the partner that it had on its first call, and a direction its own."""
+        unit = self.matcher.trace.units[position]
+        if getattr(node.layer, "bidirectional", False) and node.arguments["reverse"] != unit.layer.go_backwards:
+            return False
         both = self._weights_of(node, position)
         faithful = all(self.partners.get(weight, both) == both for weight in both)
-        return faithful and self.matcher.pins.allow(self.matcher.trace.units[position].path, node.path)
+        return faithful and self.matcher.pins.allow(unit.path, node.path)
 
     def _partner(self, node: Node, upstream: frozenset[int], calls_left: int) -> Pair | None:
         matcher, units, kind = self.matcher, self.matcher.trace.units, family(node)
@@ -254,18 +266,15 @@ class _Attempt:
 
         def pairs(positions: Sequence[int], fitting: bool) -> list[Pair]:
             allowed = (position for position in positions if self._may_pair(node, position))
-            found = (
-                pair_up(self.graph, node, matcher.trace, p, matcher.weights, self.orders) for p in allowed
-            )
+            found = (pair_up(self.graph, node, matcher.trace, p, matcher.weights, self.orders) for p in allowed)
             return [pair for pair in found if not (fitting and pair.misshapen)]
 
         certain = pairs(same_input, fitting=True)
-        tied = (
-            certain
-            or pairs(evident, fitting=True)
-            or pairs(same_input or evident, fitting=False)
-            or pairs(relatives, fitting=True)[:MOST_GUESSES]
-        )
+        tied = certain or pairs(evident, fitting=True)
+        if not tied:
+            resized = pairs(same_input or evident, fitting=False)
+            elsewhere = pairs(relatives, fitting=True)[:MOST_GUESSES]
+            tied = (elsewhere or resized) if matcher.equal_in_size else (resized or elsewhere)
         options: list[Pair | None] = [*(sorted(tied, key=self._holds_other_weights) if tied[1:] else tied)]
         siblings = node.inputs[0].shape, upstream
         if not tied or (not certain and calls_left > len(relatives)):
@@ -277,9 +286,7 @@ class _Attempt:
         """Between equal options, the layer from which the weights were copied is the one that is meant."""
         own, given = self.matcher.own_weights, self.graph.given
         return not any(
-            same_fingerprint(
-                fingerprint(link.to_torch(own)), fingerprint(as_array(given[pair.node.weights[role]]))
-            )
+            same_fingerprint(fingerprint(link.to_torch(own)), fingerprint(as_array(given[pair.node.weights[role]])))
             for role, link in pair.links.items()
             if "weight" in role
         )

@@ -37,9 +37,7 @@ class Pins:
         cls, keras_model: Any, torch_model: nn.Module, mapping: Mapping[str, str], ignore: Collection[str]
     ) -> "Pins":
         layers = sorted(set(_keras_paths(keras_model)))
-        modules = [
-            name for name, _ in (*torch_model.named_modules(), *torch_model.named_parameters()) if name
-        ]
+        modules = [name for name, _ in (*torch_model.named_modules(), *torch_model.named_parameters()) if name]
         if not set(mapping) <= set(layers) and set(mapping) <= set(modules):
             mapping = {layer: module for module, layer in mapping.items()}
         ignored = [ignore] if isinstance(ignore, str) else list(ignore)

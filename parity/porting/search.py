@@ -122,7 +122,5 @@ class Search:
             numbers, last_error = numbers + np.linalg.lstsq(np.nan_to_num(slopes), residual)[0], error
         if read(numbers).distance > FITTING_DELTA:
             return None
-        rounded = (
-            tunable.make(*(float(f"{number:.{digits}g}") for number in numbers)) for digits in range(1, 8)
-        )
+        rounded = (tunable.make(*(float(f"{number:.{digits}g}") for number in numbers)) for digits in range(1, 8))
         return next((edit for edit in rounded if self._works((*start, edit))), None)

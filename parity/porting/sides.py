@@ -22,6 +22,7 @@ from parity.porting.layouts import channels_first
 from parity.porting.noise import FixedTorchNoise, fixed_keras_noise
 from parity.porting.torch_graph import Graph, tensors_in
 from parity.porting.torch_trace import family, trace_torch
+from parity.porting.unbuilt import is_built
 
 # For one layer on the same input. Rounding in float32 stays ten times below; tanh GELU is five times above.
 TOLERANCE = 2e-5
@@ -90,7 +91,7 @@ class KerasSide:
     def __init__(self, model: Any, example: Any) -> None:
         self.model = model
         try:
-            if not model.built or not all(layer.built for layer in model._flatten_layers()):
+            if not is_built(model):
                 with keras.StatelessScope():
                     model(keras.tree.map_structure(keras.ops.convert_to_tensor, example))
             with self.holding({}):
@@ -124,9 +125,7 @@ class KerasSide:
 
     def call(self, example: Any, training: bool = False) -> Any:
         with fixed_keras_noise():
-            return self.model(
-                keras.tree.map_structure(keras.ops.convert_to_tensor, example), training=training
-            )
+            return self.model(keras.tree.map_structure(keras.ops.convert_to_tensor, example), training=training)
 
     def trace(self, example: Any, weights: Weights, graph: Graph, training: bool = False) -> Trace:
         """Record a pass, with attention cut up as the PyTorch model in `graph` has it."""
@@ -206,9 +205,7 @@ class TorchSide:
 
     def tensors(self, example: Any) -> list[Tensor]:
         dtype = next((p.dtype for p in self.model.parameters()), torch.float32)
-        converted = [
-            torch.tensor(np.array(to_array(x), order="C")) for x in leaves(self.feed.convert(example))
-        ]
+        converted = [torch.tensor(np.array(to_array(x), order="C")) for x in leaves(self.feed.convert(example))]
         return [tensor.to(dtype) if tensor.is_floating_point() else tensor for tensor in converted]
 
     def call(self, model: nn.Module, tensors: list[Tensor] | None = None) -> list[Tensor]:

@@ -53,9 +53,7 @@ def compare_sources(
         # The PyTorch file goes first: it may register custom layers that a saved Keras model needs.
         torch_model = _from_factory(str(torch_source), nn.Module, "a torch.nn.Module").eval()
         keras_model = (
-            _saved(Path(keras_source))
-            if is_saved
-            else _from_factory(str(keras_source), keras.Layer, "a Keras model")
+            _saved(Path(keras_source)) if is_saved else _from_factory(str(keras_source), keras.Layer, "a Keras model")
         )
     if state_dict:
         _load_state(torch_model, Path(state_dict))
@@ -77,9 +75,7 @@ def _reading(path: Path, way_out: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        raise InputError(
-            f"Cannot use {path}: {type(error).__name__}: {first_line(error)} {way_out}"
-        ) from error
+        raise InputError(f"Cannot use {path}: {type(error).__name__}: {first_line(error)} {way_out}") from error
 
 
 def _from_factory(source: str, kind: Any, description: str) -> Any:

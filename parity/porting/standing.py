@@ -33,20 +33,14 @@ def output_difference(couple: Couple, outputs: Sequence[np.ndarray]) -> float:
     return max((math.inf if a is None else difference(a, b) for a, b in pairs), default=math.inf)
 
 
-def as_left(
-    couple: Couple, original: nn.Module, in_evaluation: list[np.ndarray]
-) -> tuple[float, list[Placed]]:
+def as_left(couple: Couple, original: nn.Module, in_evaluation: list[np.ndarray]) -> tuple[float, list[Placed]]:
     """The output difference in the mode that `original` is in, and a finding if that mode matters."""
     try:
         in_training = any(module.training for module in original.modules())
         outputs = torch_outputs(couple, copy_of(original)) if in_training else in_evaluation
     except CALL_ERRORS:  # As BatchNorm does on a batch of one.
         outputs = []
-    size = (
-        max(map(difference, outputs, in_evaluation), default=0)
-        if len(outputs) == len(in_evaluation)
-        else math.inf
-    )
+    size = max(map(difference, outputs, in_evaluation), default=0) if len(outputs) == len(in_evaluation) else math.inf
     if size <= couple.keras.tolerance or not all(np.isfinite(output).all() for output in in_evaluation):
         return output_difference(couple, outputs), []
     modes = {path: module.training for path, module in original.named_modules()}

@@ -58,13 +58,18 @@ class Stretch:
 
     def maker_of(self, node: Node, result: Tensor | None) -> str | None:
         """The Keras layer that gives what the mended `node` gives, or else the nearest one."""
-        if result is None or (self.pair and node.index == self.pair.node.index):
+        if result is None or (self.pair and self._is_part_of(self.pair.node, node)):
             return self.nearest_layer
         wanted = fingerprint(as_array(result))
         makers = [call for call in self.calls if same_fingerprint(call.result_print, wanted, 1e-4)]
         if not makers:
             return self.nearest_layer
         return makers[-1 if node.name in RESHAPES else 0].name  # A reshape repeats the values before it.
+
+    @staticmethod
+    def _is_part_of(layer: Node, node: Node) -> bool:
+        """A stock module may make several calls, as a convolution that pads first."""
+        return node.index == layer.index or (node.name == "pad" and node.layer is layer.layer is not None)
 
     def finding(
         self, node: Node, layer: str | None, size: float, cause: str = UNKNOWN_CAUSE, fix: str | None = None
@@ -89,6 +94,10 @@ class Stretch:
         if calls and not steps and self._skips(calls):
             cause = f"Keras applies {' → '.join(map(str, calls))} here, and PyTorch does nothing."
             return self.finding(node, layer, size, cause, "Add the missing step.")
+        if steps and not calls and self._adds(steps):
+            names = " → ".join(step.name for step in steps if len(step.inputs) > 1 or step is steps[-1])
+            cause = f"PyTorch applies {names} here, and Keras does nothing."
+            return self.finding(steps[-1], layer, size, cause, "Remove the step, or add it to the Keras model.")
         position, finding = self.finding(node, layer, size)
         for side, parts in (("keras", calls), ("torch", steps)):
             finding.settings[side] = " → ".join(map(str, parts)) or "no layer"
@@ -119,23 +128,31 @@ class Stretch:
         values = lockstep.graph.run([self.checkpoint.value], known, lockstep.patches)
         return lockstep.reading(self.checkpoint, self.trial, values).difference <= lockstep.tolerance
 
+    @property
+    def _arrival(self) -> Checkpoint:
+        """Where the calls between two layers end."""
+        return self.pair.entry if self.pair else self.checkpoint
+
     def _skips(self, calls: list[Call]) -> bool:
         """Whether PyTorch hands on the very tensor that goes into these Keras calls."""
-        arrival = self.lockstep.read(self.pair.entry if self.pair else self.checkpoint, self.trial).actual
+        arrival = self.lockstep.read(self._arrival, self.trial).actual
         weightless = not any(getattr(call.layer, "weights", None) for call in calls)
-        return (
-            weightless
-            and arrival is not None
-            and same_fingerprint(fingerprint(arrival), calls[0].input_print)
+        return weightless and arrival is not None and same_fingerprint(fingerprint(arrival), calls[0].input_print)
+
+    def _adds(self, steps: list[Node]) -> bool:
+        """Whether Keras hands on the very tensor that goes into these PyTorch calls."""
+        values = self.lockstep.values([self.checkpoint.value], self.trial)
+        made = {value for step in steps for value in step.outputs}
+        sources = (value for step in steps for value in step.inputs if value not in made)
+        readings = (
+            self.lockstep.reading(self._arrival, self.trial, {self._arrival.value: values[source]})
+            for source in sources
         )
+        return any(reading.difference <= self.lockstep.tolerance for reading in readings)
 
     def _other_output(self) -> int | None:
         actual = self.reading.actual
         if actual is None or not self.checkpoint.is_output:
             return None
-        readings = (
-            Reading(actual, self.checkpoint.laid_out(output, actual)) for output in self.trace.outputs
-        )
-        return next(
-            (i for i, reading in enumerate(readings) if reading.difference <= self.lockstep.tolerance), None
-        )
+        readings = (Reading(actual, self.checkpoint.laid_out(output, actual)) for output in self.trace.outputs)
+        return next((i for i, reading in enumerate(readings) if reading.difference <= self.lockstep.tolerance), None)

@@ -62,9 +62,7 @@ def _within_pair(couple: Couple, pair: Pair) -> Orphans | None:
         in_keras = role in unit.recipes
         keras_switch, torch_switch = SWITCHES.get((unit.family or "", role), ("use_bias", "bias"))
         sides = ("Keras", "PyTorch") if in_keras else ("PyTorch", "Keras")
-        cause = (
-            f"The {sides[0]} layer has a {' and a '.join(pair.unmatched)}, and the {sides[1]} layer has none."
-        )
+        cause = f"The {sides[0]} layer has a {' and a '.join(pair.unmatched)}, and the {sides[1]} layer has none."
         fix = f"nn.{module}(..., {torch_switch}={in_keras})"
         if not in_keras and torch_switch == "affine":  # That switch would take both weights away.
             fix = f"keras.layers.{type(unit.layer).__name__}(..., {keras_switch}=True)"
@@ -85,9 +83,7 @@ def _keras_only(couple: Couple) -> Iterator[Orphans]:
     pairs, keras = couple.pairing.pairs, couple.keras
     taken = {id(v) for link in couple.pairing.loose for v in link.recipe.variables}
     taken |= {id(v) for pair in pairs for v in pair.unit.variables}
-    units = {
-        id(v): (position, unit) for position, unit in enumerate(couple.trace.units) for v in unit.variables
-    }
+    units = {id(v): (position, unit) for position, unit in enumerate(couple.trace.units) for v in unit.variables}
     layers = defaultdict(list)
     for variable in (v for v in keras.variables if id(v) not in taken):
         position, unit = units.get(id(variable), (None, None))

@@ -87,9 +87,7 @@ class Node:
     def weights(self) -> dict[str, Value]:
         """The tensors that the call takes as its weights, by their roles: the names of those arguments."""
         named = self.arguments.items()
-        return {
-            role: v for role, v in named if isinstance(v, Value) and re.search("weight|bias|running", role)
-        }
+        return {role: v for role, v in named if isinstance(v, Value) and re.search("weight|bias|running", role)}
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -162,9 +160,7 @@ class Graph:
                 found[value].append(node)
         return found
 
-    def cone(
-        self, targets: Iterable[Value], known: Container[Value] = (), patches: Patches = NO_PATCHES
-    ) -> list[Node]:
+    def cone(self, targets: Iterable[Value], known: Container[Value] = (), patches: Patches = NO_PATCHES) -> list[Node]:
         """The calls that lead from the `known` values to `targets`, in order."""
         found: set[Node] = set()
         pending = list(targets)
@@ -185,9 +181,7 @@ class Graph:
                 reached.update(node.outputs)
         return found
 
-    def run(
-        self, targets: Iterable[Value], known: Mapping[Value, Tensor], patches: Patches
-    ) -> dict[Value, Tensor]:
+    def run(self, targets: Iterable[Value], known: Mapping[Value, Tensor], patches: Patches) -> dict[Value, Tensor]:
         """`known` and the values on the way to `targets`. It ends early at a call that fails."""
         values = dict(known)
         for node in self.cone(targets, known, patches):

@@ -23,10 +23,12 @@ def recurrent(
 ) -> tuple[Tensor, ...]:
     """One layer in one direction: the whole sequence, then the last states. A trace sees it as one call."""
     steps = input.transpose(0, 1) if batch_first else input
-    if not state:
-        state = [steps.new_zeros(steps.shape[1], weights["weight_hh"].shape[1])] * (
-            2 if cell == "LSTM" else 1
-        )
+    shape = steps.shape[1], weights["weight_hh"].shape[1]
+    if not any(tensor.any() for tensor in state):
+        state = [steps.new_zeros(shape)] * (2 if cell == "LSTM" else 1)
+    # The kernels check no shapes, and write out of bounds if a tried change gives them wrong ones.
+    if steps.shape[2:] != weights["weight_ih"].shape[1:] or any(tensor.shape != shape for tensor in state):
+        raise ValueError("The input or the state does not fit the recurrent layer.")
 
     def run(rows: slice, length: int) -> tuple[Tensor, ...]:
         part, start = steps[:length, rows], [tensor[None, rows] for tensor in state]
@@ -71,9 +73,7 @@ def unstacked_forward(module: nn.RNNBase, input: Any, hx: Any = None) -> tuple[A
             names = WEIGHTS if module.bias else WEIGHTS[:2]
             weights = {name: getattr(module, f"{name}_l{layer}{suffix}") for name in names}
             state = [tensor[len(last)] for tensor in start]
-            sequence, *ends = recurrent(
-                x, state, lengths, module.mode, module.batch_first, bool(suffix), **weights
-            )
+            sequence, *ends = recurrent(x, state, lengths, module.mode, module.batch_first, bool(suffix), **weights)
             sequences.append(sequence)
             last.append(ends)
         x = torch.cat(sequences, -1) if module.bidirectional else sequences[0]

@@ -93,9 +93,7 @@ class _Recorder(TorchFunctionMode):
         layer = module if module is not None and _is_stock(module) else None
         values = tuple(map(self._new_value, outputs))
         index = len(self.graph.nodes)
-        self.graph.nodes.append(
-            Node(index, call.function, args, call.kwargs, values, path, layer, call.in_place)
-        )
+        self.graph.nodes.append(Node(index, call.function, args, call.kwargs, values, path, layer, call.in_place))
         if has_weights:
             self.add_tap(values[0], rebind=outputs[0])
 
@@ -117,9 +115,7 @@ class _Recorder(TorchFunctionMode):
                 yield
 
 
-def trace_torch(
-    model: nn.Module, inputs: list[Tensor], call: Callable[[list[Tensor]], list[Tensor]]
-) -> Graph:
+def trace_torch(model: nn.Module, inputs: list[Tensor], call: Callable[[list[Tensor]], list[Tensor]]) -> Graph:
     """Record `call(inputs)`, which runs `model`. Taps frame the pass and every call with weights."""
     recorder = _Recorder(model)
     graph = recorder.graph

@@ -67,9 +67,7 @@ class TrainingCheck:
         twin = torch_twin(self.couple, self.couple.keras.own_weights())
         objective, mended = self._compare_losses(twin)
         if (backend := keras.backend.backend()) != "tensorflow":
-            self.unchecked.append(
-                f"gradients and steps, which need Keras on TensorFlow and not on {backend}."
-            )
+            self.unchecked.append(f"gradients and steps, which need Keras on TensorFlow and not on {backend}.")
             return
         comparable = same_architecture and mended is not None
         if mended and comparable:
@@ -94,9 +92,7 @@ class TrainingCheck:
             given = [given[output] for output in side.output_names]
         items = leaves(given) * (len(side.outputs) if len(leaves(given)) == 1 else 1)
         if len(items) != len(side.outputs):
-            raise InputError(
-                f"{name} has {len(items)} entries for {len(side.outputs)} outputs. Give one for each."
-            )
+            raise InputError(f"{name} has {len(items)} entries for {len(side.outputs)} outputs. Give one for each.")
         return items
 
     def _compare_losses(self, twin: nn.Module) -> tuple[Objective, Objective | None]:
@@ -118,9 +114,7 @@ class TrainingCheck:
             results = leaves(side.call(couple.torch.example)), side.model.losses
         keras_losses = self._for_each_output(training.keras_loss, "keras_loss")
         try:
-            objective = Objective(
-                [*map(keras.losses.get, keras_losses)], torch_losses, targets, torch_targets
-            )
+            objective = Objective([*map(keras.losses.get, keras_losses)], torch_losses, targets, torch_targets)
             objective.in_keras(*results)
         except Exception as error:
             raise InputError(
@@ -140,10 +134,7 @@ class TrainingCheck:
         if not any(id(p) in names for group in optimizer.param_groups for p in group["params"]):
             raise InputError("torch_optimizer holds another model's parameters. Build it over this model's.")
         trained = torch_gradients(twin)
-        groups = [
-            (g, [n for p in g["params"] if (n := names.get(id(p))) in trained])
-            for g in optimizer.param_groups
-        ]
+        groups = [(g, [n for p in g["params"] if (n := names.get(id(p))) in trained]) for g in optimizer.param_groups]
         return [(group, members) for group, members in groups if members]
 
     def _compare_optimizers(self, optimizer: Optimizer, twin: nn.Module) -> None:
@@ -153,20 +144,14 @@ class TrainingCheck:
         held = {name for _, members in groups for name in members}
         for place in dict.fromkeys(places[name] for name in places if name in gradients and name not in held):
             cause = "PyTorch's optimizer does not hold this layer's parameters, so it never trains them."
-            self.findings.append(
-                Finding("optimizer", *place, 1.0, cause, "Build it over model.parameters().")
-            )
+            self.findings.append(Finding("optimizer", *place, 1.0, cause, "Build it over model.parameters()."))
         for group, members in groups:
-            weights, slopes = (
-                np.concatenate([np.ravel(t[name]) for name in members]) for t in (state, gradients)
-            )
+            weights, slopes = (np.concatenate([np.ravel(t[name]) for name in members]) for t in (state, gradients))
             every = slice(None, None, 1 + len(weights) // SAMPLE_SIZE)
             sample = weights[every], np.nan_to_num(slopes[every])
             sides = keras.optimizers.get(training.keras_optimizer), optimizer, training.torch_scheduler
             probe = OptimizerProbe(*sides, group, *sample, max(training.steps, 3))
-            findings, notes = probe.findings(
-                places.get(members[0], (None, None)) if groups[1:] else (None, None)
-            )
+            findings, notes = probe.findings(places.get(members[0], (None, None)) if groups[1:] else (None, None))
             self.findings += findings
             self.notes += notes
 
@@ -175,9 +160,7 @@ class TrainingCheck:
         couple, training = self.couple, self.training
         weights = couple.keras.own_weights()
         twin = torch_twin(couple, weights)
-        groups = [
-            {**g, "params": [*map(twin.get_parameter, names)]} for g, names in self._groups(optimizer, twin)
-        ]
+        groups = [{**g, "params": [*map(twin.get_parameter, names)]} for g, names in self._groups(optimizer, twin)]
         theirs = fresh_torch(optimizer, groups)
         scheduler = training.torch_scheduler and training.torch_scheduler(theirs)
         ours = fresh_keras(keras.optimizers.get(training.keras_optimizer), {})
@@ -186,9 +169,7 @@ class TrainingCheck:
         for variable in trained:
             copies[id(variable)].constraint = variable.constraint
         for _ in range(training.steps + 1):
-            loss, gradients = keras_pass(
-                couple, {key: copy.numpy() for key, copy in copies.items()}, objective
-            )
+            loss, gradients = keras_pass(couple, {key: copy.numpy() for key, copy in copies.items()}, objective)
             self.losses.append((loss, torch_pass(couple, twin, objective)))
             ours.apply([keras.ops.convert_to_tensor(gradients[key]) for key in copies], list(copies.values()))
             theirs.step()
@@ -198,7 +179,5 @@ class TrainingCheck:
         size = difference(in_keras, in_torch)
         if size > STEP_TOLERANCE and not self.findings:
             curves = {"keras": in_keras, "torch": in_torch}.items()
-            settings = {
-                side: "losses " + ", ".join(f"{loss:.4g}" for loss in curve) for side, curve in curves
-            }
+            settings = {side: "losses " + ", ".join(f"{loss:.4g}" for loss in curve) for side, curve in curves}
             self.findings.append(Finding("training", *self._last_place, size, settings=settings))

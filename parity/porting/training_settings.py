@@ -13,8 +13,9 @@ from torch import nn
 from model_specs.difference import difference
 from parity.porting.couple import Couple
 from parity.porting.edits import assignments, attribute_path
-from parity.porting.keras_trace import Trace
+from parity.porting.keras_trace import Trace, is_stock
 from parity.porting.links import Pair
+from parity.porting.masks import MEASURED_TOLERANCE, RANDOM_CALLS, Mask, keras_mask, mask_style, torch_mask
 from parity.porting.report import Finding, Placed
 from parity.porting.sides import copy_of
 from parity.porting.torch_graph import Graph, Node, Value
@@ -33,28 +34,35 @@ TORCH_NOISE = {f"dropout{rank}d": f"Dropout{rank}d" for rank in (1, 2, 3)} | {"a
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """Dropout of some `style`, placed by the names of the Keras layers with weights that feed it."""
+    """Dropout of some `style`, placed by the names of the Keras layers with weights that feed it.
+
+    Noise that is written `by_hand` has a measured rate, which is NaN if it could not be measured.
+    """
 
     name: str
     style: str
     rate: float
     after: frozenset[str]
     node: Node | None = None
+    by_hand: bool = False
 
     def is_near(self, other: "Noise") -> bool:
         return self.after == other.after or bool(self.after & other.after)
 
     def acts_like(self, other: "Noise") -> bool:
-        return self.style == other.style and math.isclose(self.rate, other.rate, rel_tol=1e-6)
+        slack = MEASURED_TOLERANCE if self.by_hand else 2e-5
+        return self.style == other.style and abs(self.rate - other.rate) <= slack
 
 
-def training_findings(couple: Couple) -> list[Placed]:
+def training_findings(couple: Couple) -> tuple[list[Placed], list[str]]:
+    """The findings, and what could not be checked."""
     model = copy_of(couple.torch.model).train()
     found = [*_frozen(couple), *_batch_norms(couple, model)]
     for module in model.modules():
         if isinstance(module, nn.modules.batchnorm._BatchNorm):
             module.eval()  # It refuses a batch of one, and has no bearing on dropout.
-    return [*found, *_dropouts(couple, couple.torch.trace(model))]
+    dropouts, unchecked = _dropouts(couple, couple.torch.trace(model))
+    return found + dropouts, unchecked
 
 
 def _of_family(couple: Couple, family: str) -> list[Pair]:
@@ -102,6 +110,8 @@ def _keras_noise(trace: Trace) -> Iterator[Noise]:
         style = next((name for kind, name in KERAS_NOISE.items() if isinstance(layer, kind)), None)
         if not call.arguments.get("training"):
             continue
+        if style == "Dropout" and layer.noise_shape:
+            style = mask_style(layer.noise_shape)
         if style:
             yield Noise(call.name, style, layer.stddev if style == "GaussianNoise" else layer.rate, after)
         elif isinstance(layer, layers.MultiHeadAttention) and call.outputs:
@@ -109,6 +119,13 @@ def _keras_noise(trace: Trace) -> Iterator[Noise]:
         elif isinstance(layer, layers.RNN) and call.outputs:
             yield Noise(call.name, "dropout with one mask for all steps", layer.cell.dropout, after)
             yield Noise(call.name, "recurrent dropout", layer.cell.recurrent_dropout, after)
+        elif _is_custom_leaf(layer) and (mask := keras_mask(call)):
+            yield Noise(call.name, *mask, after, by_hand=True)
+
+
+def _is_custom_leaf(layer: Any) -> bool:
+    is_custom = isinstance(layer, layers.Layer) and not is_stock(layer)
+    return is_custom and not layer.weights and len(layer._flatten_layers()) == 1
 
 
 def _turns(nodes: list[Node]) -> dict[Node, tuple[str, str, int]]:
@@ -121,7 +138,9 @@ def _torch_noise(couple: Couple, graph: Graph) -> Iterator[Noise]:
     """`graph` is a pass in training mode, which may make other calls than the one that was paired."""
     paired_turns, turns = _turns(couple.graph.nodes), _turns(graph.nodes)
     partners = {paired_turns[pair.node]: pair.unit.name for pair in couple.pairing.pairs}
+    in_evaluation = set(paired_turns.values())
     follows: dict[Value, frozenset[str]] = {}
+    masked: dict[Node, Mask] = {}
     for node in graph.nodes:
         after = frozenset().union(*(follows.get(value, ()) for value in node.inputs))
         after = frozenset([partners[turns[node]]]) if turns[node] in partners else after
@@ -131,12 +150,18 @@ def _torch_noise(couple: Couple, graph: Graph) -> Iterator[Noise]:
         if rate and arguments.get("training", arguments.get("train", True)):
             style = TORCH_NOISE.get(node.name, "Dropout")
             yield Noise(graph.module_near(node), style, rate, after, node)
+        elif node.name.startswith(RANDOM_CALLS) and turns[node] not in in_evaluation:
+            mask, user = torch_mask(graph, node) or (("noise", math.nan), node)
+            masked[user] = mask
+        if node in masked:
+            yield Noise(node.path or graph.module_near(node), *masked[node], after, by_hand=True)
 
 
-def _dropouts(couple: Couple, graph: Graph) -> Iterator[Placed]:
+def _dropouts(couple: Couple, graph: Graph) -> tuple[list[Placed], list[str]]:
     trace = couple.keras.trace(couple.torch.example, {}, couple.graph, training=True)
     theirs = list(_torch_noise(couple, graph))
-    ours = [noise for noise in _keras_noise(trace) if noise.rate]
+    with couple.keras.holding({}):
+        ours = [noise for noise in _keras_noise(trace) if noise.rate]
 
     def take_pairs(match: Callable[[Noise, Noise], bool]) -> Iterator[tuple[Noise, Noise]]:
         for noise in list(ours):
@@ -148,8 +173,16 @@ def _dropouts(couple: Couple, graph: Graph) -> Iterator[Placed]:
     list(take_pairs(lambda a, b: a.after == b.after and a.acts_like(b)))
     list(take_pairs(lambda a, b: a.is_near(b) and a.acts_like(b)))
     odd: list[tuple[Noise | None, Noise | None]] = [*take_pairs(Noise.is_near)]
-    for noise, other in (*odd, *((noise, None) for noise in ours), *((None, other) for other in theirs)):
-        yield _dropout_finding(couple, noise, other)
+    odd += [*((noise, None) for noise in ours), *((None, other) for other in theirs)]
+    # Keras's own code may draw a mask where no layer shows it.
+    may_hide = any(not type(layer).__module__.startswith("keras.") for layer in trace.entered.values())
+    findings, unchecked = [], []
+    for noise, other in odd:
+        if other and other.by_hand and (math.isnan(other.rate) or (may_hide and not noise)):
+            unchecked.append(f"the random numbers that PyTorch draws in training at {other.name!r}.")
+        else:
+            findings.append(_dropout_finding(couple, noise, other))
+    return findings, unchecked
 
 
 def _dropout_finding(couple: Couple, noise: Noise | None, other: Noise | None) -> Placed:
@@ -160,7 +193,11 @@ def _dropout_finding(couple: Couple, noise: Noise | None, other: Noise | None) -
     pairs = couple.pairing.pairs
     position = max((pair.node.index for pair in pairs if pair.unit.name in after), default=0)
     following = next((pair for pair in pairs if pair.node.index > position), pairs[-1] if pairs else None)
-    if noise and not hasattr(nn, noise.style):
+    if other and other.by_hand and (not noise or noise.style == other.style):
+        fix = f"Give the mask in {attribute_path(other.name)} a drop rate of {noise.rate if noise else 0:g}."
+    elif noise and noise.style == "StochasticDepth":
+        fix = f'torchvision.ops.StochasticDepth({noise.rate:g}, "row")'
+    elif noise and not hasattr(nn, noise.style):
         fix = f"PyTorch has no stock {noise.style}: write it yourself, or remove it from the Keras model."
     elif other and other.node and (not noise or noise.style == other.style):
         argument = "p" if "p" in other.node.arguments else "dropout" if other.node.layer else "dropout_p"

@@ -11,6 +11,7 @@ from torch import nn
 
 from model_specs.difference import difference
 from parity.porting.couple import Couple
+from parity.porting.edits import attribute_path
 from parity.porting.keras_weights import Weights
 from parity.porting.layouts import fingerprint, same_fingerprint
 from parity.porting.links import Link
@@ -19,13 +20,14 @@ from parity.porting.report import UNKNOWN_CAUSE, Finding, Placed
 TRANSFER = "parity.transfer(keras_model, torch_model, example)"
 GATES = {3: "z, r, h in Keras's GRU and r, z, n in PyTorch's", 4: "i, f, c, o in an LSTM on both sides"}
 SPREAD_SAMPLE = 50
+SPREAD_MARGIN = 3  # In standard errors.
 
 # A cause, and the array that PyTorch would hold if that were it.
 Slip = tuple[str, np.ndarray]
 
 
-def weight_findings(couple: Couple) -> list[Placed]:
-    """One finding for each layer and cause."""
+def weight_findings(couple: Couple) -> tuple[list[Placed], list[Finding]]:
+    """One finding for each layer and cause, and a note for each layer that was initialised differently."""
     own, state, links = couple.keras.own_weights(), couple.torch_weights(), couple.pairing.links
     for spare in (link for link in links if link.spare):
         main = spare.name.replace("bias_hh", "bias_ih")
@@ -34,7 +36,7 @@ def weight_findings(couple: Couple) -> list[Placed]:
     for link in (link for link in links if not link.spare):
         if (size := difference(link.to_torch(own), state[link.name])) > couple.keras.tolerance:
             layers[link.keras_layer, link.torch_module].append((link, size))
-    findings = []
+    findings, notes = [], []
     for names, wrong in layers.items():
         slips = {link: _slip(link, links, own, state, couple.keras.tolerance) for link, _ in wrong}
         untouched = _initial_values(couple, [link for link, _ in wrong], own, state)
@@ -44,7 +46,9 @@ def weight_findings(couple: Couple) -> list[Placed]:
             settings = {} if slip else _spreads([link for link, _ in group], own, state)
             finding = Finding("weights", *names, max(size for _, size in group), cause, TRANSFER, settings)
             findings.append((group[0][0].position, finding))
-    return findings
+        if not any(slips.values()) and (note := _initialisers(list(slips), own, state)):
+            notes.append(note)
+    return findings, notes
 
 
 def _slip(
@@ -112,9 +116,7 @@ def _other_values(link: Link, links: Sequence[Link], own: Weights) -> Iterator[S
             yield cause, other.to_torch(own)
 
 
-def _initial_values(
-    couple: Couple, wrong: Sequence[Link], own: Weights, state: Mapping[str, np.ndarray]
-) -> str | None:
+def _initial_values(couple: Couple, wrong: Sequence[Link], own: Weights, state: Mapping[str, np.ndarray]) -> str | None:
     """Recognise weights that were never copied: they look like a fresh draw of the module's initialiser."""
     modules = dict(couple.torch.model.named_modules())
     fresh = _fresh_weights(modules.get(wrong[0].torch_module))
@@ -122,10 +124,27 @@ def _initial_values(
         actual, drawn = state[link.name], fresh.get(link.name.removeprefix(f"{link.torch_module}."))
         if drawn is None or not _alike(actual, drawn) or _related(actual, link.to_torch(own)):
             return None
-    return (
-        "The weights were never copied: PyTorch's look like its default initial values, and are unrelated to "
-        "Keras's. The two frameworks' default initialisers differ."
-    )
+    return "The weights were never copied: PyTorch's look like its default initial values, not like Keras's."
+
+
+def _initialisers(links: Sequence[Link], own: Weights, state: Mapping[str, np.ndarray]) -> Finding | None:
+    """Unrelated weights whose spreads are further apart than those of two draws from one distribution."""
+    sizes, lines = [], []
+    for link in links:
+        ours, theirs = link.to_torch(own), state[link.name]
+        if _related(ours, theirs):
+            return None
+        size, weight = difference(ours.std(), theirs.std()), attribute_path(link.name)
+        if "running" in link.name or not size > min(SPREAD_MARGIN / math.sqrt(ours.size), 0.99):
+            continue
+        sizes.append(size)
+        drawn = f"nn.init.normal_({weight}, std={ours.std():.2g})"
+        lines.append(drawn if np.ptp(ours) else f"nn.init.constant_({weight}, {ours.flat[0]:g})")
+    if not sizes:
+        return None
+    cause = "The weights' spreads differ. If neither model is trained yet, their initialisers differ."
+    place = links[0].keras_layer, links[0].torch_module
+    return Finding("training", *place, max(sizes), cause, "; ".join(lines), _spreads(links, own, state))
 
 
 def _fresh_weights(module: nn.Module | None) -> dict[str, np.ndarray]:
@@ -145,9 +164,7 @@ def _alike(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 def _related(a: np.ndarray, b: np.ndarray) -> bool:
-    return (
-        a.size >= 8 and np.ptp(a) > 0 and np.ptp(b) > 0 and abs(np.corrcoef(a.ravel(), b.ravel())[0, 1]) > 0.9
-    )
+    return a.size >= 8 and np.ptp(a) > 0 and np.ptp(b) > 0 and abs(np.corrcoef(a.ravel(), b.ravel())[0, 1]) > 0.9
 
 
 def _spreads(links: Sequence[Link], own: Weights, state: Mapping[str, np.ndarray]) -> dict[str, str]:

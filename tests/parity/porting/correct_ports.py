@@ -41,9 +41,7 @@ def cnn_with_functional_calls():
 
 def port_that_flattens_as_keras_does():
     model = chain((6, 6, 2), layers.Conv2D(4, 3), layers.Flatten(), layers.Dense(3))
-    net = Net(
-        lambda m, x: m.b(m.a(x).permute(0, 2, 3, 1).flatten(1)), a=nn.Conv2d(2, 4, 3), b=nn.Linear(64, 3)
-    )
+    net = Net(lambda m, x: m.b(m.a(x).permute(0, 2, 3, 1).flatten(1)), a=nn.Conv2d(2, 4, 3), b=nn.Linear(64, 3))
     return model, net, batch(6, 6, 2)
 
 
@@ -91,9 +89,7 @@ def convolutions_of_every_kind():
 
 def causal_1d_with_as_many_steps_as_channels():
     model = chain((4, 4), layers.Conv1D(4, 2, padding="causal"), layers.Conv1DTranspose(3, 2, 2))
-    net = Net(
-        lambda m, x: m.b(m.a(x)[..., :-1]), a=nn.Conv1d(4, 4, 2, padding=1), b=nn.ConvTranspose1d(4, 3, 2, 2)
-    )
+    net = Net(lambda m, x: m.b(m.a(x)[..., :-1]), a=nn.Conv1d(4, 4, 2, padding=1), b=nn.ConvTranspose1d(4, 3, 2, 2))
     return model, net, batch(4, 4)
 
 
@@ -166,9 +162,7 @@ def stacked_bidirectional_lstm():
 
 
 def masked_gru_against_packed_sequences():
-    model = chain(
-        (6,), layers.Embedding(20, 4, mask_zero=True), layers.GRU(3), layers.Dense(2), dtype="int32"
-    )
+    model = chain((6,), layers.Embedding(20, 4, mask_zero=True), layers.GRU(3), layers.Dense(2), dtype="int32")
 
     def run(m, ids):
         packed = pack_padded_sequence(m.embed(ids), (ids != 0).sum(1), batch_first=True, enforce_sorted=False)
@@ -277,9 +271,7 @@ def bytes_with_preprocessing():
 
 
 def columns_of_an_image_into_an_rnn():
-    model = chain(
-        (4, 3, 1), layers.Conv2D(2, 1), layers.Permute((2, 1, 3)), layers.Reshape((3, 8)), layers.GRU(2)
-    )
+    model = chain((4, 3, 1), layers.Conv2D(2, 1), layers.Permute((2, 1, 3)), layers.Reshape((3, 8)), layers.GRU(2))
     parts = {"conv": nn.Conv2d(1, 2, 1), "rnn": nn.GRU(8, 2, batch_first=True)}
     return model, Net(lambda m, x: m.rnn(m.conv(x).flatten(1, 2).mT)[1][0], **parts), batch(4, 3, 1)
 

@@ -47,9 +47,7 @@ def layer(kind, *args, **kwargs):
 
 
 def softmax_on_one_side(wrong):
-    model = chain(
-        (784,), layers.Dense(128, activation="relu"), layers.Dense(10, activation="softmax", name="it")
-    )
+    model = chain((784,), layers.Dense(128, activation="relu"), layers.Dense(10, activation="softmax", name="it"))
     ending = [] if wrong else [nn.Softmax(1)]
     return model, port(nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 10), *ending), batch(784)
 
@@ -59,9 +57,7 @@ def sigmoid_on_one_side(wrong):
 
 
 def prelu_slopes(wrong):
-    model = chain(
-        (28, 28, 1), layers.Conv2D(32, 3), layers.PReLU(shared_axes=None if wrong else [1, 2, 3], name="it")
-    )
+    model = chain((28, 28, 1), layers.Conv2D(32, 3), layers.PReLU(shared_axes=None if wrong else [1, 2, 3], name="it"))
     return model, port(nn.Conv2d(1, 32, 3), nn.PReLU()), batch(28, 28, 1)
 
 
@@ -117,9 +113,7 @@ def attention_scale(wrong):
 
 
 def concatenation_order(wrong):
-    model = functional(
-        lambda x: layers.Dense(2)(layers.Concatenate(name="it")([x, layers.Dense(3)(x)])), (4,)
-    )
+    model = functional(lambda x: layers.Dense(2)(layers.Concatenate(name="it")([x, layers.Dense(3)(x)])), (4,))
     order = -1 if wrong else 1
     net = Net(lambda m, x: m.b(torch.cat([x, m.a(x)][::order], 1)), a=nn.Linear(4, 3), b=nn.Linear(7, 2))
     return model, net, batch(4)
@@ -145,9 +139,7 @@ def rescaling(wrong):
 
 
 def flattened_output(wrong):
-    net = Net(
-        lambda m, x: (m.conv(x) if wrong else m.conv(x).movedim(1, -1)).flatten(1), conv=nn.Conv2d(2, 3, 1)
-    )
+    net = Net(lambda m, x: (m.conv(x) if wrong else m.conv(x).movedim(1, -1)).flatten(1), conv=nn.Conv2d(2, 3, 1))
     return chain((4, 4, 2), layers.Conv2D(3, 1), layers.Flatten(name="it")), net, batch(4, 4, 2)
 
 
@@ -159,9 +151,7 @@ def sampling_spread(wrong):
         spread = (m.log_variance(x) * (1.0 if wrong else 0.5)).exp()
         return m.decoder(m.mean(x) + spread * torch.randn_like(spread))
 
-    model = Subclassed(
-        sample, mean=layers.Dense(2), log_variance=layers.Dense(2), decoder=layers.Dense(4, name="it")
-    )
+    model = Subclassed(sample, mean=layers.Dense(2), log_variance=layers.Dense(2), decoder=layers.Dense(4, name="it"))
     return (
         model,
         Net(run, mean=nn.Linear(4, 2), log_variance=nn.Linear(4, 2), decoder=nn.Linear(2, 4)),
@@ -175,7 +165,57 @@ def missing_pooling(wrong):
     return model, port(pool, nn.Conv2d(2, 2, 1), nn.AdaptiveAvgPool2d(1)), batch(4, 4, 2)
 
 
+def reflected_border(wrong):
+    pad = layers.Lambda(lambda x: ops.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)], "reflect"))
+    conv = nn.Conv2d(2, 3, 3, padding=1, padding_mode="zeros" if wrong else "reflect")
+    return chain((5, 5, 2), pad, layers.Conv2D(3, 3, name="it")), port(conv), batch(5, 5, 2)
+
+
+def border_after_a_reshape_to_a_cube(wrong):
+    ending = layers.Conv2D(2, 3, padding="same", name="it")
+    model = chain((5,), layers.Dense(64), layers.Reshape((4, 4, 4)), layers.Conv2DTranspose(3, 4, 2, "same"), ending)
+    conv = nn.Conv2d(3, 2, 3, padding=1, padding_mode="reflect" if wrong else "zeros")
+    return model, port(nn.Linear(5, 64), nn.Unflatten(1, (4, 4, 4)), nn.ConvTranspose2d(4, 3, 4, 2, 1), conv), batch(5)
+
+
+def standardised(wrong):
+    mean, std = torch.tensor([0.5, 0.4, 0.3]).view(3, 1, 1), torch.tensor([0.2, 0.3, 0.4]).view(3, 1, 1)
+    norm = layers.Normalization(mean=[0.5, 0.4, 0.3], variance=[0.04, 0.09, 0.16], name="it")
+    net = Net(lambda m, x: m.conv(x if wrong else (x - mean) / std), conv=nn.Conv2d(3, 2, 3))
+    return chain((4, 4, 3), norm, layers.Conv2D(2, 3)), net, batch(4, 4, 3)
+
+
+def extra_pooling(wrong):
+    model = chain((4, 4, 2), layers.Conv2D(2, 1, name="it"), layers.GlobalAvgPool2D())
+    pool = nn.MaxPool2d(2) if wrong else nn.Identity()
+    return model, port(pool, nn.Conv2d(2, 2, 1), nn.AdaptiveAvgPool2d(1)), batch(4, 4, 2)
+
+
+def first_step_of_a_time_major_rnn(wrong):
+    def run(m, x):
+        return m.rnn(x.transpose(0, 1), torch.zeros(1, len(x), 4))[0][0 if wrong else -1]
+
+    return chain((5, 2), layers.GRU(4, name="it")), Net(run, rnn=nn.GRU(2, 4)), batch(5, 2)
+
+
+def swapped_directions(wrong):
+    def run(m, x):
+        last = m.rnn(x)[1][0]
+        return m.head(torch.cat((last[-1], last[-2]) if wrong else (last[-2], last[-1]), 1))
+
+    first = layers.Bidirectional(layers.LSTM(2, return_sequences=True))
+    model = chain((5, 3), first, layers.Bidirectional(layers.LSTM(2), name="it"), layers.Dense(2))
+    rnn = nn.LSTM(3, 2, 2, batch_first=True, bidirectional=True)
+    return model, Net(run, rnn=rnn, head=nn.Linear(4, 2)), batch(5, 3)
+
+
 FAULTS = {
+    "reflected border": Fault(reflected_border, ("it", "0"), "padding_mode = 'reflect'"),
+    "after a reshape to a cube": Fault(border_after_a_reshape_to_a_cube, ("it", "3"), "padding_mode = 'zeros'"),
+    "standardised in Keras": Fault(standardised, ("it", "conv"), "Keras standardises"),
+    "extra pooling": Fault(extra_pooling, ("it", "0"), "Keras does nothing"),
+    "first step, time-major": Fault(first_step_of_a_time_major_rnn, ("it", "rnn"), "x[-1]"),
+    "swapped directions": Fault(swapped_directions, ("it", "head"), "different order"),
     "'same' with a stride": one_step(
         (28, 28, 1),
         layer(layers.Conv2D, 2, 3, 2, "same"),
@@ -246,9 +286,7 @@ FAULTS = {
         layer(nn.Upsample, scale_factor=2, mode="bilinear"),
         "align_corners = False",
     ),
-    "LeakyReLU layer": one_step(
-        (4,), layers.LeakyReLU, nn.LeakyReLU, layer(nn.LeakyReLU, 0.3), "negative_slope = 0.3"
-    ),
+    "LeakyReLU layer": one_step((4,), layers.LeakyReLU, nn.LeakyReLU, layer(nn.LeakyReLU, 0.3), "negative_slope = 0.3"),
     "leaky_relu function": between_dense(
         layer(layers.Activation, "leaky_relu"),
         F.leaky_relu,

@@ -7,13 +7,13 @@ import sys
 import numpy as np
 import pytest
 import torch
-from keras import layers
+from keras import Sequential, layers
 from torch import nn
 
 from examples import mend_a_port
 from model_specs.errors import InputError
 from parity.porting import compare, transfer
-from tests.parity.porting.pairs import batch, chain, port, scramble
+from tests.parity.porting.pairs import Net, Subclassed, batch, chain, port, scramble
 
 
 def test_compare_changes_neither_model_nor_the_random_state():
@@ -37,6 +37,20 @@ def test_compare_changes_neither_model_nor_the_random_state():
     training = {"keras_loss": "mse", "torch_loss": nn.MSELoss(), "keras_optimizer": "adam"}
     assert not compare(model, net, batch(4), target=batch(3), torch_optimizer=optimizer, **training).ok
     np.testing.assert_equal(everything(), before)
+
+
+@pytest.mark.parametrize("kind", ["sequential", "subclassed"])
+def test_compare_leaves_an_unbuilt_model_unbuilt(kind):
+    rnn, head = layers.GRU(3, return_sequences=True), layers.Dense(2)
+    subclassed = Subclassed(lambda m, x: m.head(m.rnn(x)), rnn=rnn, head=head)
+    model = Sequential([rnn, head]) if kind == "sequential" else subclassed
+    net = Net(lambda m, x: m.head(m.rnn(x)[0]), rnn=nn.GRU(4, 3, batch_first=True), head=nn.Linear(3, 2))
+    assert compare(model, net, batch(5, 4)).same_architecture
+    assert (model.built, rnn.cell.built, model.weights) == (False, False, [])
+
+    net.rnn = nn.GRU(6, 3, batch_first=True)
+    transfer(net, model, batch(5, 6)).assert_ok()
+    assert len(model.trainable_weights) == 5
 
 
 @pytest.mark.parametrize(

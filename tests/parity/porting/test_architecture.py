@@ -82,10 +82,31 @@ def test_a_layer_that_only_one_side_has_is_one_finding(side):
     theirs = nn.BatchNorm1d(4) if side == "torch" else nn.Identity()
     net = port(nn.Linear(4, 4), theirs, nn.Linear(4, 4), nn.BatchNorm1d(4, 1e-3, 0.01))
     (finding,) = in_architecture(compare(model, net, batch(4)))
-    assert (finding.keras_layer, finding.torch_module) == (
-        ("extra", "2") if side == "keras" else ("next", "1")
-    )
+    assert (finding.keras_layer, finding.torch_module) == (("extra", "2") if side == "keras" else ("next", "1"))
     assert "no partner" in finding.cause
+
+
+def test_swapped_states_get_no_false_cause_and_no_try_gives_the_kernel_wrong_shapes():
+    def connect(source, target):
+        _, *state = layers.LSTM(4, return_state=True)(source)
+        return layers.LSTM(4, return_sequences=True, name="it")(target, initial_state=state)
+
+    parts = {name: nn.LSTM(2, 4, batch_first=True) for name in ("encoder", "decoder")}
+    net = Net(lambda m, a, b: m.decoder(b, m.encoder(a)[1][::-1])[0], **parts)
+    (finding,) = transfer(functional(connect, (5, 2), (4, 2)), net, [batch(5, 2), batch(4, 2) + 1]).findings
+    assert (finding.keras_layer, finding.confirmed) == ("it", False)
+
+
+def test_a_misplaced_normalisation_does_not_pair_layers_of_other_sizes():
+    def connect(x):
+        x = layers.LayerNormalization()(x + layers.Dense(4)(layers.Dense(8, "relu")(x)))
+        return layers.Dense(2, name="head")(x)
+
+    parts = {"norm": nn.LayerNorm(4, 1e-3), "a": nn.Linear(4, 8), "b": nn.Linear(8, 4), "head": nn.Linear(4, 2)}
+    net = Net(lambda m, x: m.head(x + m.b(m.a(m.norm(x)).relu())), **parts)
+    report = transfer(functional(connect, (4,)), net, batch(4))
+    assert report.same_architecture is False
+    assert ("head", "head") in report.pairs
 
 
 def test_uniform_noise_is_not_reported_as_agreeing():

@@ -53,9 +53,7 @@ def test_resnet50_differs_in_its_biases_strides_and_softmax():
 def test_mobilenet_v2_differs_in_its_padding_epsilon_and_softmax():
     net = torchvision.models.mobilenet_v2().eval()
     report = compare(keras.applications.MobileNetV2(weights=None), net, IMAGE)
-    assert modules_with(report, "asymmetric") == modules_of(
-        net, torch.nn.Conv2d, lambda m: m.stride == (2, 2)
-    )
+    assert modules_with(report, "asymmetric") == modules_of(net, torch.nn.Conv2d, lambda m: m.stride == (2, 2))
     assert modules_with(report, "epsilon") == modules_of(net, torch.nn.BatchNorm2d)
     assert modules_with(report, "Softmax") == {"classifier.1"}
     assert len(in_architecture(report)) == 5 + 52 + 1

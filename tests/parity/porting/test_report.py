@@ -11,9 +11,7 @@ def report(*findings, unchecked=()):
 
 
 def test_json_is_strict_and_has_no_infinity():
-    data = json.loads(
-        report(Finding("architecture", "dense", "fc", math.inf)).to_json(), parse_constant=pytest.fail
-    )
+    data = json.loads(report(Finding("architecture", "dense", "fc", math.inf)).to_json(), parse_constant=pytest.fail)
     assert data["ok"] is False
     assert (data["findings"][0]["difference"], data["findings"][0]["confirmed"]) == (None, False)
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import keras
 import numpy as np
 import pytest
@@ -44,15 +46,44 @@ def test_a_setting_that_only_training_shows_is_found_and_its_fix_mends_it(keras_
 
 def test_dropout_that_only_one_side_has_is_found():
     *_, report = around(layers.Dropout(0.2, name="it"), nn.Identity())
-    assert [(f.keras_layer, f.torch_module, f.fix) for f in report.findings] == [
-        ("it", "2", "nn.Dropout(0.2)")
-    ]
+    assert [(f.keras_layer, f.torch_module, f.fix) for f in report.findings] == [("it", "2", "nn.Dropout(0.2)")]
 
 
 def test_functional_dropout_that_ignores_the_mode_is_found():
     net = Net(lambda m, x: m.head(F.dropout(x, 0.5)), head=nn.Linear(4, 2))
     (finding,) = transfer(chain((4,), layers.Dropout(0.5), layers.Dense(2)), net, batch(4)).findings
     assert (finding.torch_module, finding.fix) == ("head", "training=self.training")
+
+
+class DropPath(layers.Layer):
+    def call(self, x, training=None):
+        return x / 0.8 * keras.ops.floor(0.8 + keras.random.uniform((x.shape[0], 1))) if training else x
+
+
+def drop_path(draw, keep):
+    return Net(lambda m, x: x / keep * draw(x, keep) if m.training else x)
+
+
+@pytest.mark.parametrize(
+    ("keras_layer", "draw"),
+    [
+        (DropPath, lambda x, keep: (keep + torch.rand(len(x), 1)).floor_()),
+        (partial(layers.Dropout, 0.2, (None, 1)), lambda x, keep: x.new_empty(len(x), 1).bernoulli_(keep)),
+        (DropPath, lambda x, keep: torch.bernoulli(torch.full((len(x), 1), keep)).div(keep) * keep),
+    ],
+)
+def test_stochastic_depth_written_by_hand_is_measured(keras_layer, draw):
+    around(keras_layer(), drop_path(draw, 0.8))[-1].assert_ok()
+    *_, report = around(keras_layer(name="it"), drop_path(draw, 0.7))
+    assert places(report) == [("it", "1")]
+    assert "at rate 0.2, and PyTorch StochasticDepth at rate 0.3" in report.findings[0].cause
+
+
+def test_other_noise_written_by_hand_is_neither_a_finding_nor_agreeing():
+    noise = Net(lambda m, x: x + 0.1 * torch.randn_like(x) if m.training else x)
+    *_, report = around(layers.GaussianNoise(0.1), noise)
+    assert (report.ok, report.findings) == (False, [])
+    assert "draws in training" in report.unchecked[0]
 
 
 def test_a_model_left_in_training_mode_is_found():
@@ -142,9 +173,7 @@ def test_a_difference_of_losses_is_explained_and_its_mend_passes(words):
 
 
 def classify(model, net, **arguments):
-    return compare(
-        model, net, batch(4), target=LABELS, keras_loss=LOGITS, torch_loss=F.cross_entropy, **arguments
-    )
+    return compare(model, net, batch(4), target=LABELS, keras_loss=LOGITS, torch_loss=F.cross_entropy, **arguments)
 
 
 def test_a_regulariser_that_only_keras_has_is_found():
@@ -175,12 +204,9 @@ OPTIMIZERS = {
     "epsilon is 1e-07 in Keras, and 1e-08": [
         (lambda: optimizers.Adam(), optim.Adam, {"eps": eps}) for eps in (1e-8, 1e-7)
     ],
-    "learning rate is 0.01": [
-        (lambda: optimizers.SGD(0.01), optim.SGD, {"lr": rate}) for rate in (0.1, 0.01)
-    ],
+    "learning rate is 0.01": [(lambda: optimizers.SGD(0.01), optim.SGD, {"lr": rate}) for rate in (0.1, 0.01)],
     "rho at 0.9": [
-        (lambda: optimizers.RMSprop(epsilon=1e-16), optim.RMSprop, {"lr": 1e-3, "alpha": a})
-        for a in (0.99, 0.9)
+        (lambda: optimizers.RMSprop(epsilon=1e-16), optim.RMSprop, {"lr": 1e-3, "alpha": a}) for a in (0.99, 0.9)
     ],
     "inside the square root": [
         (
@@ -234,6 +260,35 @@ def test_the_steps_are_those_of_keras_itself_and_adams_epsilon_is_a_note():
     model.compile(optimizers.Adam(0.01), LOGITS, run_eagerly=True)
     fitted = model.fit(batch(4), LABELS, epochs=3, shuffle=False, verbose=0).history["loss"]
     np.testing.assert_allclose(report.losses, np.transpose([fitted, fitted]), rtol=1e-3)
+
+
+def test_adams_epsilon_is_a_finding_where_gradients_are_as_small_and_its_fix_mends_it():
+    model, net = head(1)
+
+    def run(scheduler=None):
+        return compare(
+            model,
+            net,
+            np.ones((3, 4), "float32"),
+            target=VALUES,
+            keras_loss=lambda _, y: 1e-6 * keras.ops.mean(y),
+            torch_loss=lambda y, _: 1e-6 * y.mean(),
+            keras_optimizer=optimizers.Adam(),
+            torch_optimizer=optim.Adam(net.parameters(), eps=1e-7),
+            torch_scheduler=scheduler,
+        )
+
+    (finding,) = run().findings
+    assert "before the bias correction" in finding.cause
+
+    class Mend(optim.lr_scheduler.LRScheduler):
+        def get_lr(self):
+            (group,) = self.optimizer.param_groups
+            exec(finding.fix, {"group": group, "step": self.last_epoch + 1})
+            return self.base_lrs
+
+    mended = run(Mend)
+    assert (mended.ok, mended.notes) == (True, [])
 
 
 def test_a_layer_that_the_optimizer_does_not_hold_is_found():

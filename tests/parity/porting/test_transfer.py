@@ -54,9 +54,7 @@ def test_an_unused_module_is_an_error_unless_it_is_ignored():
 def test_a_layer_shared_on_one_side_only_is_an_error():
     shared = layers.Dense(4)
     with pytest.raises(InputError, match=r"1\.weight"):
-        transfer(
-            functional(lambda x: shared(shared(x)), (4,)), port(nn.Linear(4, 4), nn.Linear(4, 4)), batch(4)
-        )
+        transfer(functional(lambda x: shared(shared(x)), (4,)), port(nn.Linear(4, 4), nn.Linear(4, 4)), batch(4))
 
 
 def test_a_transfer_that_leaves_the_outputs_different_says_so():
@@ -97,9 +95,7 @@ def test_dicts_go_in_and_come_out_by_name():
             return {"y": self.second(b), "x": self.first(a)}
 
     inputs = {name: layers.Input((4,), name=name) for name in "ab"}
-    model = Model(
-        inputs, {"x": layers.Dense(2, name="p")(inputs["a"]), "y": layers.Dense(2, name="q")(inputs["b"])}
-    )
+    model = Model(inputs, {"x": layers.Dense(2, name="p")(inputs["a"]), "y": layers.Dense(2, name="q")(inputs["b"])})
     report = transfer(model, Named(), {"a": batch(4), "b": batch(4) + 1})
     assert report.ok
     assert report.pairs == [("q", "second"), ("p", "first")]

@@ -17,15 +17,11 @@ def fill(module, *arrays):
 
 
 def flatten_order(wrong, channels=3):
-    model = scramble(
-        chain((32, 32, 3), layers.Conv2D(channels, 3), layers.Flatten(), layers.Dense(10, name="it"))
-    )
+    model = scramble(chain((32, 32, 3), layers.Conv2D(channels, 3), layers.Flatten(), layers.Dense(10, name="it")))
     kernel, bias, dense, offset = model.get_weights()
     if not wrong:
         dense = dense.reshape(30, 30, channels, 10).transpose(2, 0, 1, 3).reshape(-1, 10)
-    net = Net(
-        lambda m, x: m.it(m.conv(x).flatten(1)), conv=nn.Conv2d(3, channels, 3), it=nn.Linear(len(dense), 10)
-    )
+    net = Net(lambda m, x: m.it(m.conv(x).flatten(1)), conv=nn.Conv2d(3, channels, 3), it=nn.Linear(len(dense), 10))
     return model, fill(net, kernel.transpose(3, 2, 0, 1), bias, dense.T, offset), batch(32, 32, 3)
 
 
@@ -41,9 +37,7 @@ def kernel_copy(shape, keras_layer, module, right, slip):
     def build(wrong):
         model = scramble(chain(shape, keras_layer(name="it")))
         kernel, bias = model.get_weights()
-        net = Net(
-            lambda m, x: m.it(x), it=fill(module(), slip(kernel) if wrong else kernel.transpose(right), bias)
-        )
+        net = Net(lambda m, x: m.it(x), it=fill(module(), slip(kernel) if wrong else kernel.transpose(right), bias))
         return model, net, batch(*shape)
 
     return build
@@ -59,14 +53,10 @@ def recurrent_copy(keras_kind, torch_kind, arrange):
     """Two bidirectional layers. `arrange(wrong, kernel, recurrent, bias)` gives PyTorch's four weights."""
 
     def build(wrong):
-        stack = [
-            layers.Bidirectional(keras_kind(2, return_sequences=True), name=name) for name in ("first", "it")
-        ]
+        stack = [layers.Bidirectional(keras_kind(2, return_sequences=True), name=name) for name in ("first", "it")]
         model = scramble(chain((4, 3), *stack))
         weights = model.get_weights()
-        arrays = [
-            a for start in range(0, 12, 3) for a in arrange(wrong and start >= 6, *weights[start : start + 3])
-        ]
+        arrays = [a for start in range(0, 12, 3) for a in arrange(wrong and start >= 6, *weights[start : start + 3])]
         rnn = fill(torch_kind(3, 2, 2, batch_first=True, bidirectional=True), *arrays)
         return model, Net(lambda m, x: m.it(x)[0], it=rnn), batch(4, 3)
 
@@ -122,6 +112,16 @@ def test_default_initialisers_are_recognised():
     # Glorot's spread is √(2 / 200), and that of PyTorch's uniform in ±1/√100 is 0.1/√3.
     assert "± 0.1," in finding.settings["keras"] or "± 0.099," in finding.settings["keras"]
     assert "± 0.05" in finding.settings["torch"]
+
+
+def test_different_initialisers_are_a_note_that_its_fix_removes():
+    model, net = chain((100,), layers.Dense(100, name="it")), port(nn.Linear(100, 100))
+    (note,) = compare(model, net, batch(100)).notes
+    assert (note.keras_layer, note.torch_module) == ("it", "0")
+    assert "initialisers differ" in note.cause
+    assert note.difference == 1  # Keras's bias starts at zero.
+    exec(note.fix, {"model": net, "nn": nn})
+    assert not compare(model, net, batch(100)).notes
 
 
 def test_weights_in_the_other_branch_are_traced_to_their_layer():
