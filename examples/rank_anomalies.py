@@ -54,9 +54,7 @@ def main(out: Path) -> dict[str, dict[str, float]]:
     today[faulty, sensors] = past[source.integers(len(past), size=FAULTS), sensors]
     past_file, today_file = write_readings(out / "past.csv", past), write_readings(out / "today.csv", today)
 
-    run = twinzoo.train(
-        "shallow_ae", past_file, widths=(64, 32, 2), activation="elu", epochs=50, progress=False
-    )
+    run = twinzoo.train("shallow_ae", past_file, widths=(64, 32, 2), activation="elu", epochs=50, progress=False)
     rebuilt = twinzoo.reconstruct(run, today_file, out=out / "errors.csv", overwrite=True)
     twinzoo.plots.anomalies(run, today_file, count=6).savefig(out / "anomalies.png")
 

@@ -41,8 +41,7 @@ def main(out: Path) -> dict[str, dict[str, float]]:
     found, first_runs = {}, {}
     for name, options in VARIANTS.items():
         runs = [
-            twinzoo.train("shallow_ae_2d", digits, seed=seed, progress=False, **TEXTBOOK | options)
-            for seed in SEEDS
+            twinzoo.train("shallow_ae_2d", digits, seed=seed, progress=False, **TEXTBOOK | options) for seed in SEEDS
         ]
         scores = [twinzoo.evaluate(run, digits) for run in runs]
         collapsed = sum(score["dead_units"] > 0 for score in scores)

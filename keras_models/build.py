@@ -20,16 +20,16 @@ _UNSET = {"kernel_initializer": "zeros"}
 
 
 def _activation(node: Node[L.Activation]) -> Callable[..., keras.Layer]:
-    special: dict[str, Callable[..., keras.Layer]] = {
+    special: dict[str, Any] = {
         "relu": layers.ReLU,
         "leaky_relu": partial(layers.LeakyReLU, node.layer.negative_slope),
         "prelu": partial(layers.PReLU, shared_axes=list(range(1, len(node.input_shape) + 1))),
         "gelu": layers.GELU,
     }
-    return special.get(node.layer.function, partial(keras.layers.Activation, node.layer.function))
+    return special.get(node.layer.function) or partial(keras.layers.Activation, node.layer.function)
 
 
-def _pool(stock: type[keras.Layer]) -> Builder:
+def _pool(stock: Callable[..., keras.Layer]) -> Builder:
     return lambda node: partial(stock, node.layer.size, node.layer.steps, node.layer.padding, **_IMAGE)
 
 

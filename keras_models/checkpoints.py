@@ -1,6 +1,6 @@
 """Creating, saving and loading models."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
@@ -15,9 +15,7 @@ from model_specs.initial import Weights
 from model_specs.options import ModelSource
 
 
-def create(
-    model: ModelSource, *, seed: int = 0, data: Any = None, dtype: str | None = None, **options: Any
-) -> Any:
+def create(model: ModelSource, *, seed: int = 0, data: Any = None, dtype: str | None = None, **options: Any) -> Any:
     """A new model from a catalog name, a spec or a spec file. The same seed gives its PyTorch twin's weights.
 
     With `data`, a batch of inputs as the model takes them, an autoencoder's biases start from it. `dtype` is a
@@ -25,13 +23,11 @@ def create(
     """
     if data is not None:
         data = ops.convert_to_numpy(data) if ops.is_tensor(data) else np.asarray(data)
-    return from_checkpoint(
-        Checkpoint.fresh(model, seed, data, **options), dtype or keras.config.dtype_policy(), seed
-    )
+    return from_checkpoint(Checkpoint.fresh(model, seed, data, **options), dtype or keras.config.dtype_policy(), seed)
 
 
-def load(ref: PathLike, *, classes: int | None = None, seed: int = 0, dtype: str | None = None) -> Any:
-    """A checkpoint, a run folder or `name:dataset`. `classes` gives it a new head."""
+def load(ref: PathLike, *, classes: int | Sequence[str] | None = None, seed: int = 0, dtype: str | None = None) -> Any:
+    """A checkpoint, a run folder or `name:dataset`. `classes`, a number or names, gives it a new head."""
     return from_checkpoint(Checkpoint.read(ref).with_new_head(classes, seed), dtype, seed)
 
 
@@ -72,9 +68,7 @@ def named_weights(model: Model) -> dict[str, keras.Variable]:
 def fetch(tensors: Mapping[str, Tensor]) -> Weights:
     """Copies, in float32 at least. Keras's layout is the checkpoint's."""
     arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
-    return {
-        name: array if array.itemsize >= 4 else array.astype(np.float32) for name, array in arrays.items()
-    }
+    return {name: array if array.itemsize >= 4 else array.astype(np.float32) for name, array in arrays.items()}
 
 
 def assign(variables: Mapping[str, Tensor], values: Weights) -> None:

@@ -46,8 +46,7 @@ def _gpu_count(apple: bool) -> int:
         with suppress(RuntimeError, ValueError):
             tf.config.experimental.set_memory_growth(card, True)
     return sum(
-        apple == (tf.config.experimental.get_device_details(card).get("device_name") == "METAL")
-        for card in cards
+        apple == (tf.config.experimental.get_device_details(card).get("device_name") == "METAL") for card in cards
     )
 
 

@@ -25,9 +25,7 @@ def join(worker: Worker, device: str) -> Iterator[None]:
     if worker.count > 1:
         try:
             cards = tf.config.list_physical_devices("GPU")
-            tf.config.set_visible_devices(
-                [card for n, card in enumerate(cards) if device == f"gpu:{n}"], "GPU"
-            )
+            tf.config.set_visible_devices([card for n, card in enumerate(cards) if device == f"gpu:{n}"], "GPU")
             with noticing_lost_workers():
                 _strategy()
         except WorkerLostError:

@@ -64,9 +64,7 @@ def _write_saved_model(checkpoint: Checkpoint, entries: list[Entry], path: Path)
         takes = [tf.TensorSpec((None, *entry.input_shape), tf.float32, "inputs")]
         function = tf.function(lambda inputs: method(inputs), takes, autograph=False)
         setattr(served, attribute, function)
-        signatures[signature] = tf.function(
-            lambda inputs: {"outputs": function(inputs)}, takes, autograph=False
-        )
+        signatures[signature] = tf.function(lambda inputs: {"outputs": function(inputs)}, takes, autograph=False)
 
     add(entries[0], "serve", "serving_default")
     for entry in entries[1:]:
@@ -124,9 +122,15 @@ def _stock_chain(chain: Chain, checkpoint: Checkpoint, x: Tensor) -> Tensor:
 
 def _scaled(x: Tensor, scaling: Scaling | None) -> Tensor:
     return (
-        ops.divide(ops.subtract(x, np.float32(scaling.offset)), np.float32(scaling.spread)) if scaling else x
+        ops.divide(ops.subtract(x, np.array(scaling.offset, "float32")), np.array(scaling.spread, "float32"))
+        if scaling
+        else x
     )
 
 
 def _unscaled(x: Tensor, scaling: Scaling | None) -> Tensor:
-    return ops.add(ops.multiply(x, np.float32(scaling.spread)), np.float32(scaling.offset)) if scaling else x
+    return (
+        ops.add(ops.multiply(x, np.array(scaling.spread, "float32")), np.array(scaling.offset, "float32"))
+        if scaling
+        else x
+    )

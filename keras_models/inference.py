@@ -12,7 +12,7 @@ from keras_models.models import Model
 from model_specs.checkpoint import Checkpoint
 
 _EAGER_BATCHES = 8
-"""Tracing a graph pays only for a model that gets more batches than this."""
+"""Tracing a graph pays only for a method that gets more batches than this."""
 
 
 class _Method(keras.Model):
@@ -38,8 +38,8 @@ def apply(model: Model, method: str, batch: np.ndarray) -> list[np.ndarray]:
     """The outputs of "call" or of another method: in inference mode, without TF32."""
     scratch = model.scratch
     with keras.device(scratch.device) if scratch.device else nullcontext(), exact_float32():
-        if scratch.eager_batches < _EAGER_BATCHES:
-            scratch.eager_batches += 1
+        if scratch.eager_batches[method] < _EAGER_BATCHES:
+            scratch.eager_batches[method] += 1
             outputs = getattr(model, method)(batch)
         else:
             if method not in scratch.compiled:

@@ -29,9 +29,7 @@ def run(chain: Sequence[keras.Layer], x: Tensor, context: Context) -> Tensor:
     for layer in chain:
         extra = {"context": context} if isinstance(layer, Contextual) else {}
         # `__call__` takes longer than a small layer's arithmetic. Only casts and symbolic tensors need it.
-        direct = layer.compute_dtype == layer.variable_dtype == _dtype(
-            x
-        ) and not keras.backend.is_keras_tensor(x)
+        direct = layer.compute_dtype == layer.variable_dtype == _dtype(x) and not keras.backend.is_keras_tensor(x)
         x = (layer.call if direct and not layer.activity_regularizer else layer)(x, **extra)
     return x
 
@@ -100,12 +98,10 @@ class _Convolution:
         down, across = (constant(matrix, x) for matrix in spreading_matrices(self.node, upsampling))
         (rows, row_taps), (columns, column_taps) = down.shape, across.shape
         mixed = ops.matmul(ops.reshape(x, (-1, channels)), ops.reshape(kernel, (channels, -1)))
-        # Each product is one plain matrix product, with the axis to sum over moved to the end.
-        by_column = ops.transpose(ops.reshape(mixed, (-1, column_taps, tall * filters)), (0, 2, 1))
-        wide = ops.matmul(ops.reshape(by_column, (-1, column_taps)), ops.transpose(across))
-        by_row = ops.transpose(ops.reshape(wide, (-1, row_taps, filters * columns)), (0, 2, 1))
-        image = ops.matmul(ops.reshape(by_row, (-1, row_taps)), ops.transpose(down))
-        return ops.transpose(ops.reshape(image, (-1, filters, columns, rows)), (0, 3, 2, 1))
+        wide = ops.matmul(across, ops.reshape(mixed, (-1, column_taps, tall * filters)))
+        by_row = ops.transpose(ops.reshape(wide, (-1, columns, tall, filters)), (0, 2, 1, 3))
+        image = ops.matmul(down, ops.reshape(by_row, (-1, row_taps, columns * filters)))
+        return ops.reshape(image, (-1, rows, columns, filters))
 
 
 class Conv2D(_Convolution, keras.layers.Conv2D):

@@ -3,16 +3,14 @@
 The main term comes back for each sample, so that `fit` can weight it.
 """
 
+import math
+
 from keras import ops
 
 from keras_models.layers import Tensor, constant
 from model_specs.context import Context
 from model_specs.model import ModelSpec
 from model_specs.objective import ACTIVITY_MARGIN, Objective
-
-
-def _per_sample(values: Tensor) -> Tensor:
-    return ops.sum(values, axis=tuple(range(1, len(values.shape))))
 
 
 def class_loss(spec: ModelSpec, logits: Tensor, labels: Tensor) -> Tensor:
@@ -27,21 +25,24 @@ def class_loss(spec: ModelSpec, logits: Tensor, labels: Tensor) -> Tensor:
     if smoothing := spec.objective.label_smoothing:
         shares = shares * (1 - smoothing) + smoothing / spec.class_count
     if spec.loss == "cross_entropy":
-        return -_per_sample(shares * ops.log_softmax(logits))
+        return -ops.sum(shares * ops.log_softmax(logits), axis=1)
     return error(spec, logits, shares[:, -logits.shape[1] :])
 
 
 def error(spec: ModelSpec, logits: Tensor, target: Tensor) -> Tensor:
+    # XLA vectorises along the last axis, which in an image is only the few channels.
+    logits, target = (ops.reshape(x, (-1, math.prod(logits.shape[1:]))) for x in (logits, target))
     if spec.loss == "bce":
-        return _per_sample(ops.softplus(logits) - logits * target)
+        # The softplus, without a slow log1p. Unlike with `abs`, its gradient at 0 is right.
+        top = ops.relu(logits)
+        return ops.sum(top + ops.log(1 + ops.exp(logits - 2 * top)) - logits * target, axis=1)
     miss = (ops.sigmoid(logits) if spec.squashes else logits) - target
-    return _per_sample(ops.square(miss) if spec.loss == "squared_error" else ops.abs(miss))
+    return ops.sum(ops.square(miss) if spec.loss == "squared_error" else ops.abs(miss), axis=1)
 
 
 def kl(goal: Objective, mean: Tensor, log_variance: Tensor, context: Context) -> Tensor:
-    divergence = ops.mean(_per_sample(ops.exp(log_variance) + ops.square(mean) - 1 - log_variance)) * (
-        goal.beta / 2
-    )
+    each = ops.sum(ops.exp(log_variance) + ops.square(mean) - 1 - log_variance, axis=1)
+    divergence = ops.mean(each) * (goal.beta / 2)
     if not goal.kl_warmup_steps or context.step is None:
         return divergence
     progress = (ops.cast(context.step, mean.dtype) + 1) / goal.kl_warmup_steps

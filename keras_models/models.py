@@ -1,11 +1,13 @@
 """The models: plain `keras.Model`s that take NHWC batches and know their objective."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_models import layers, losses
@@ -13,6 +15,7 @@ from keras_models.build import build, stream_seed
 from keras_models.layers import Tensor
 from model_specs.context import Context, Trace
 from model_specs.errors import InputError
+from model_specs.initial import initial_weights
 from model_specs.model import ModelSpec
 from model_specs.objective import LOG_VARIANCE_RANGE
 from model_specs.preprocessing import Preprocessing
@@ -20,6 +23,13 @@ from model_specs.randomness import INPUT_NOISE, LATENT_NOISE
 from model_specs.speedups import speed_up
 
 Noise = Mapping[str, Tensor] | None
+
+_ACCURACIES = ("accuracy", "acc", "binary_accuracy")
+_LOGIT_LOSSES = {
+    "sparse_categorical_crossentropy": keras.losses.SparseCategoricalCrossentropy,
+    "categorical_crossentropy": keras.losses.CategoricalCrossentropy,
+    "binary_crossentropy": keras.losses.BinaryCrossentropy,
+}
 
 
 @dataclass
@@ -29,7 +39,7 @@ class _Scratch:
     last_trace: Trace[Tensor] | None = None
     """From `call` to `compute_loss`, which would otherwise run the model a second time."""
     compiled: dict[str, keras.Model] = field(default_factory=dict)
-    eager_batches: int = 0
+    eager_batches: Counter[str] = field(default_factory=Counter)
     device: str | None = None
 
 
@@ -47,9 +57,7 @@ class Model(keras.Model):
         name = "_".join(re.findall("[A-Za-z0-9]+", spec.name)) or "model"
         super().__init__(**{"name": name, "autocast": False} | common)
         self.spec, self.preprocessing, self.seed = spec, preprocessing, seed
-        self.parts = {
-            name: build(speed_up(part), self.dtype_policy, seed) for name, part in spec.parts.items()
-        }
+        self.parts = {name: build(speed_up(part), self.dtype_policy, seed) for name, part in spec.parts.items()}
         if spec.kind == "vae" or spec.objective.input_noise:
             self.noise_source = keras.random.SeedGenerator(stream_seed(seed, "noise"))
         self.term_means = {name: keras.metrics.Mean(name) for name in spec.term_names}
@@ -85,8 +93,13 @@ class Model(keras.Model):
             preprocessing and Preprocessing.model_validate_json(preprocessing),
             **common,
         )
+        # `clone_model` loads no weights after this, so the model starts as `create` would start it.
+        start = initial_weights(model.spec, model.seed)
         for layer in layers.flattened(model.layers):
             layer.trainable = layer.name not in frozen
+            for weight in layer.weights:
+                if (name := f"{layer.name}.{weight.name}") in start:
+                    weight.assign(start[name].astype(weight.dtype))
         return model
 
     def trace(self, x: Tensor, context: Context) -> Trace[Tensor]:
@@ -195,6 +208,29 @@ class Model(keras.Model):
 class Supervised(Model):
     """A classifier, whose call gives logits, or a regressor."""
 
+    def compile(self, optimizer: Any = "rmsprop", loss: Any = None, *others: Any, **settings: Any) -> None:
+        """Keras's losses and metrics take outputs for probabilities. Those given by name are told of the logits."""
+        if self.spec.kind == "classifier":
+            loss = _LOGIT_LOSSES[loss](from_logits=True) if isinstance(loss, str) and loss in _LOGIT_LOSSES else loss
+            if getattr(loss, "from_logits", True) is False:
+                raise InputError(
+                    f"{self.spec.name} gives logits. Make the loss with from_logits=True, or leave it out."
+                )
+            if self.spec.output_shape == (1,) and isinstance(metrics := settings.get("metrics"), list | tuple):
+                settings["metrics"] = [
+                    keras.metrics.BinaryAccuracy(one, threshold=0.0) if one in _ACCURACIES else one for one in metrics
+                ]
+        super().compile(optimizer, loss, *others, **settings)
+
+    def fit(self, x: Any = None, y: Any = None, *others: Any, **settings: Any) -> keras.callbacks.History:
+        classes = self.spec.class_count
+        if self.spec.kind == "classifier" and hasattr(y, "__array__") and not 0 <= np.min(y) <= np.max(y) < classes:
+            raise InputError(
+                f"{self.spec.name} has classes 0 to {classes - 1}, and y runs from {np.min(y)} to {np.max(y)}. "
+                "Number the labels from 0, or create the model with more classes."
+            )
+        return super().fit(x, y, *others, **settings)
+
     def trace(self, x: Tensor, context: Context) -> Trace[Tensor]:
         return Trace(self._run("layers", self._prepare(x, context), context))
 
@@ -226,7 +262,7 @@ class Autoencoder(Model):
 
     def _truth(self, x: Tensor, y: Tensor) -> Tensor:
         if y is not None:
-            self.spec.require_target(tuple(y.shape[1:]))
+            self.spec.require_target(tuple(y.shape[1:]), self.spec.input_shape)
         return x if y is None else y
 
 

@@ -30,9 +30,7 @@ class Optimizer:
             correction = tf.sqrt(1 - beta2 ** (step + 1))
             rate, eps = rate * correction / (1 - beta1 ** (step + 1)), eps * correction
         rate, eps, beta1, beta2 = (tf.cast(value, dtype) for value in (rate, eps, beta1, beta2))
-        zero, momentum, decay = (
-            tf.constant(value, dtype) for value in (0, recipe.momentum, recipe.square_decay)
-        )
+        zero, momentum, decay = (tf.constant(value, dtype) for value in (0, recipe.momentum, recipe.square_decay))
 
         for (name, weight), gradient in zip(self._weights.items(), gradients, strict=True):
             if recipe.weight_decay and recipe.optimizer == "adamw":

@@ -25,9 +25,7 @@ Batch = dict[str, tf.Tensor]
 class Trainer:
     """Runs blocks of optimizer steps on a model of its own. A block is one call into TensorFlow."""
 
-    def __init__(
-        self, start: Checkpoint, precision: Precision, device: str, worker: Worker | None = None
-    ) -> None:
+    def __init__(self, start: Checkpoint, precision: Precision, device: str, worker: Worker | None = None) -> None:
         self.worker = worker or Worker()
         # A worker sees only its own card.
         self.device = device if self.worker.count == 1 else f"{device.partition(':')[0]}:0"
@@ -77,28 +75,25 @@ class Trainer:
         steps = np.arange(len(block))
         if self._xla:
             # XLA compiles anew for each shape, so a short block is padded to the longest so far.
-            capacity = self._capacity[block.batch_size] = max(
-                len(block), self._capacity.get(block.batch_size, 0)
-            )
+            capacity = self._capacity[block.batch_size] = max(len(block), self._capacity.get(block.batch_size, 0))
             steps = np.resize(steps, capacity)
         columns, share = self.worker.portion(block.batch_size)
+        picked = {name: source[block.rows[steps, columns]] for name, source in block.sources.items()}
+        # XLA vectorises along the last axis, so samples travel flat.
+        picked["x"] = picked["x"].reshape(*picked["x"].shape[:2], -1)
         numbers = {"pixel_max": block.pixel_max, "share": share, "rows": block.batch_size}
         return (
-            {name: source[block.rows[steps, columns]] for name, source in block.sources.items()}
+            picked
             | {name: values[steps, columns] for name, values in block.noise.items()}
             | {name: np.full(len(steps), value, np.float64) for name, value in numbers.items()}
             | {"rate": block.rates[steps], "step": (block.first_step + steps).astype(np.float64)}
         )
 
-    def _compiled(
-        self, function: Callable[..., Any], example: dict[str, Any], open_axes: int
-    ) -> Callable[..., Any]:
+    def _compiled(self, function: Callable[..., Any], example: dict[str, Any], open_axes: int) -> Callable[..., Any]:
         """Traced once, for blocks of any length and batches of any size."""
         if self._function is None:
             signature = {
-                name: tf.TensorSpec(
-                    [None if axis < open_axes else n for axis, n in enumerate(v.shape)], v.dtype
-                )
+                name: tf.TensorSpec([None if axis < open_axes else n for axis, n in enumerate(v.shape)], v.dtype)
                 for name, v in example.items()
             }
             self._function = tf.function(function, [signature], autograph=False, jit_compile=self._xla)
@@ -111,13 +106,9 @@ class Trainer:
             terms = self._step({name: tf.gather(values, number) for name, values in stacks.items()})
             return number + 1, tf.tensor_scatter_nd_update(history, [[number]], [terms])
 
-        history = tf.zeros(
-            (tf.shape(stacks["rate"])[0], len(self.model.spec.term_names)), self.model.variable_dtype
-        )
+        history = tf.zeros((tf.shape(stacks["rate"])[0], len(self.model.spec.term_names)), self.model.variable_dtype)
         start = tf.constant(0, tf.int64), history
-        return tf.while_loop(
-            lambda number, _: number < batches["count"], advance, start, parallel_iterations=1
-        )[1]
+        return tf.while_loop(lambda number, _: number < batches["count"], advance, start, parallel_iterations=1)[1]
 
     def _step(self, batch: Batch) -> tf.Tensor:
         terms, gradients = self._differentiate(batch)
@@ -130,6 +121,7 @@ class Trainer:
             tf.cast(batch["x"], dtype) / tf.cast(batch["pixel_max"], dtype),
             tf.cast(batch["share"], dtype),
         )
+        x = tf.reshape(x, (-1, *self.model.spec.input_shape))
         if self.worker.count > 1:
             context = Context(
                 True,
@@ -141,9 +133,7 @@ class Trainer:
         else:
             context = Context(True, batch, batch["step"])
         with tf.GradientTape() as tape:
-            terms = list(
-                self.model.terms_of(self.model.trace(x, context), context, x, batch.get("y")).values()
-            )
+            terms = list(self.model.terms_of(self.model.trace(x, context), context, x, batch.get("y")).values())
             loss = tf.add_n(terms) * share
         results = [tf.stack(terms) * share, *tape.gradient(loss, weights)]
         stacked, *gradients = distributed.sum_over_workers(results) if self.worker.count > 1 else results

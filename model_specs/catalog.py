@@ -16,12 +16,12 @@ MNIST = (28, 28, 1)
 
 
 def _tuned(**settings: Any) -> Recipe:
-    return Recipe(schedule="one_cycle", **settings)
+    return Recipe(warmup=0.15, **settings)
 
 
 def _classic(**settings: Any) -> Recipe:
-    plain = {"validation_split": 0.0, "precision": "float32", "biases_from_data": False}
-    return Recipe(**plain | {"changes": {"initializer": "glorot_uniform"}} | settings)
+    plain = {"learning_rate": 1e-3, "schedule": "constant", "validation_split": 0.0, "biases_from_data": False}
+    return Recipe(precision="float32", **plain | settings)
 
 
 def _dense_autoencoder(hidden: Hidden, **fields: Any) -> ModelSpec:
@@ -47,7 +47,7 @@ def shallow_ae(input_shape: Shape = MNIST, **options: Any) -> ModelSpec:
     return _dense_autoencoder(
         Hidden(widths=(32,)).replace(**options),
         input_shape=input_shape,
-        recipe=_tuned(epochs=5, min_steps=1500, batch_size=128, learning_rate=1e-2),
+        recipe=_tuned(epochs=5, min_steps=1500, batch_size=128, learning_rate=2e-2, betas=(0.9, 0.99)),
         classic_recipe=_classic(epochs=10, batch_size=64),
     )
 
@@ -63,7 +63,7 @@ def sparse_ae(input_shape: Shape = MNIST, **options: Any) -> ModelSpec:
         Hidden(widths=(200,), activation="sigmoid").replace(**options),
         input_shape=input_shape,
         objective=Objective(loss="squared_error", sparsity_weight=3.0, sparsity_target=0.01, l2=1e-3),
-        recipe=_tuned(epochs=10, min_steps=2000, batch_size=256, learning_rate=1e-2),
+        recipe=_tuned(epochs=10, min_steps=2000, batch_size=256, learning_rate=3e-2),
         classic_recipe=_classic(epochs=10, batch_size=256, optimizer="sgd", learning_rate=0.01),
     )
 
@@ -82,7 +82,8 @@ def conv_vae(input_shape: Shape = MNIST, **options: Any) -> ModelSpec:
     extra = 4 if len(sizes) > 1 and any(side % growth for side in pixels) else 0
     start = tuple(max(math.ceil((side - extra) / growth), 1) for side in pixels)
     upsample = L.Upsample(mode="bilinear")
-    decoder = [*hidden.dense((math.prod(start) * sizes[-1],)), L.Reshape(shape=(*start, sizes[-1]))]
+    widen = L.Dense(units=math.prod(start) * sizes[-1], random_bias=True)
+    decoder = [*hidden.activated(widen), *hidden.dropped(), L.Reshape(shape=(*start, sizes[-1]))]
     for stage in reversed(range(len(sizes) - 1)):
         conv = L.ConvTranspose(filters=sizes[stage], padding="valid" if extra and not stage else "same")
         decoder += [upsample, *hidden.activated(conv)]
@@ -94,10 +95,17 @@ def conv_vae(input_shape: Shape = MNIST, **options: Any) -> ModelSpec:
         kind="vae",
         input_shape=input_shape,
         latent_dim=2,
-        initializer="he_uniform",
         encoder=(*encoder, L.Flatten(), *hidden.dropped(), L.Dense(initializer="small_uniform")),
         decoder=tuple(decoder),
-        recipe=_tuned(epochs=3, min_steps=1000, batch_size=32, learning_rate=3e-3, betas=(0.9, 0.95)),
+        recipe=_tuned(
+            epochs=3,
+            min_steps=1000,
+            batch_size=32,
+            optimizer="adamw",
+            learning_rate=6e-3,
+            betas=(0.9, 0.95),
+            weight_decay=0.1,
+        ),
         classic_recipe=_classic(epochs=5, batch_size=32, learning_rate=3e-3),
     )
 
@@ -110,9 +118,7 @@ def conv_vae_16(input_shape: Shape = MNIST, **options: Any) -> ModelSpec:
 def cnn(input_shape: Shape = MNIST, dense_width: int = 64, **options: Any) -> ModelSpec:
     """Classifier with two convolutions and a dense layer."""
     hidden = Hidden(widths=(32, 32)).replace(**options)
-    stages = [
-        layer for size in hidden.sizes for layer in (*hidden.activated(L.Conv(filters=size)), L.MaxPool())
-    ]
+    stages = [layer for size in hidden.sizes for layer in (*hidden.activated(L.Conv(filters=size)), L.MaxPool())]
     adamw = {"optimizer": "adamw", "weight_decay": 0.01}
     return ModelSpec(
         kind="classifier",
@@ -123,12 +129,14 @@ def cnn(input_shape: Shape = MNIST, dense_width: int = 64, **options: Any) -> Mo
             epochs=3,
             min_steps=600,
             batch_size=64,
-            learning_rate=6e-3,
+            learning_rate=8e-3,
             betas=(0.8, 0.95),
             changes={"label_smoothing": 0.1},
             **adamw,
         ),
-        classic_recipe=_classic(epochs=10, batch_size=128, validation_split=0.2, **adamw),
+        classic_recipe=_classic(
+            epochs=10, batch_size=128, validation_split=0.2, changes={"initializer": "glorot_uniform"}, **adamw
+        ),
     )
 
 
@@ -147,9 +155,7 @@ def mlp(input_shape: Shape = MNIST, **options: Any) -> ModelSpec:
             learning_rate=5e-3,
             weight_decay=0.05,
         ),
-        classic_recipe=_classic(
-            epochs=100, batch_size=100, max_rows=1000, optimizer="sgd", learning_rate=0.1, changes={}
-        ),
+        classic_recipe=_classic(epochs=100, batch_size=100, max_rows=1000, optimizer="sgd", learning_rate=0.1),
     )
 
 
@@ -170,10 +176,7 @@ def xor_mlp(input_shape: Shape = (2,), **options: Any) -> ModelSpec:
     """The smallest network that learns XOR."""
     classic = _classic(epochs=1000, batch_size="full", learning_rate=0.05)
     hidden = Hidden(widths=(2,), activation="silu").replace(**options)
-    recipe = classic.replace(changes={})
-    return _point_classifier(
-        hidden, input_shape, initializer="small_normal", recipe=recipe, classic_recipe=classic
-    )
+    return _point_classifier(hidden, input_shape, initializer="small_normal", recipe=classic, classic_recipe=classic)
 
 
 def perceptron(input_shape: Shape = (2,), **options: Any) -> ModelSpec:
@@ -198,9 +201,7 @@ def spiral_mlp(input_shape: Shape = (2,), **options: Any) -> ModelSpec:
         Hidden(widths=(64, 64, 64)).replace(**options),
         input_shape,
         recipe=_tuned(epochs=5, min_steps=2000, batch_size=100, learning_rate=0.01, validation_split=0.0),
-        classic_recipe=_classic(
-            epochs=1500, batch_size=10, max_rows=200, optimizer="adamw", weight_decay=0.01
-        ),
+        classic_recipe=_classic(epochs=1500, batch_size=10, max_rows=200, optimizer="adamw", weight_decay=0.01),
     )
 
 

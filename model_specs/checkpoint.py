@@ -1,12 +1,12 @@
 """A model apart from any framework: its spec, its weights and how its data is read."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from model_specs.catalog import CATALOG
 from model_specs.errors import InputError, suggest
 from model_specs.files import PathLike
 from model_specs.initial import Weights, initial_weights
@@ -19,12 +19,13 @@ from model_specs.tensor_file import read_tensors, write_tensors
 
 MODEL_FILE = "model.safetensors"
 """The checkpoint in a run folder."""
+STATE_FILE = "state.safetensors"
 
 
 class Header(Record):
     spec: ModelSpec
     preprocessing: Preprocessing | None = None
-    origin: dict[str, Any] = {}
+    origin: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,16 @@ class Checkpoint:
     def read(cls, ref: PathLike) -> Self:
         """Open a checkpoint file, a run folder or `name:dataset`."""
         path = _locate(ref)
+        if path.name == STATE_FILE and (path.parent / MODEL_FILE).exists():
+            raise InputError(f"{path} is a run's state for resuming. Pass its folder.")
         header, weights = read_tensors(path, Header)
         require_shapes(f"{path} is damaged", weights, header.spec.weight_shapes)
         return cls(header.spec, weights, header.preprocessing, header.origin)
 
     def write(self, path: PathLike, overwrite: bool = False) -> None:
         require_shapes("The model no longer fits its spec", self.weights, self.spec.weight_shapes)
+        if Path(path).suffix in (".keras", ".h5"):
+            raise InputError(f"Keras could not open a checkpoint named {path}. End it in .safetensors, or export.")
         header = Header(spec=self.spec, preprocessing=self.preprocessing, origin=self.origin)
         write_tensors(path, header, self.weights, overwrite)
 
@@ -57,20 +62,20 @@ class Checkpoint:
     def dtype(self) -> str:
         return str(np.result_type(*{weight.dtype for weight in self.weights.values()}))
 
-    def with_new_head(self, classes: int | None, seed: int = 0) -> Self:
-        """A classifier whose last layer is drawn anew for other classes. The old class names go."""
+    def with_new_head(self, classes: int | Sequence[str] | None, seed: int = 0) -> Self:
+        """A classifier whose last layer is drawn anew for other classes, given by number or by name."""
         if classes is None:
             return self
-        spec = get_spec(self.spec, classes=classes)
+        names = tuple(map(str, classes)) if isinstance(classes, Iterable) else None
+        spec = get_spec(self.spec, classes=len(names) if names else classes)
         head = [node.name for node in spec.nodes if "kernel" in node.weight_shapes][-1]
         weights = {
-            name: new
-            if name.startswith(f"{head}.") or new.shape != self.weights[name].shape
-            else self.weights[name]
+            name: new if name.startswith(f"{head}.") or new.shape != self.weights[name].shape else self.weights[name]
             for name, new in initial_weights(spec, seed).items()
         }
-        unnamed = self.preprocessing and self.preprocessing.replace(class_names=None)
-        return replace(self, spec=spec, weights=weights, preprocessing=unnamed, origin={})
+        # The new images may have another ground than the old ones, and must not be inverted to match those.
+        read = (self.preprocessing or Preprocessing.bare(spec.input_shape)).replace(class_names=names, background=None)
+        return replace(self, spec=spec, weights=weights, preprocessing=read, origin={})
 
 
 def require_shapes(complaint: str, tensors: Weights, expected: dict[str, tuple[int, ...]]) -> None:
@@ -81,12 +86,6 @@ def require_shapes(complaint: str, tensors: Weights, expected: dict[str, tuple[i
                 f"{complaint}: tensor {name!r} has shape {found.get(name)}, "
                 f"and its spec calls for {expected.get(name)}."
             )
-
-
-def is_checkpoint(ref: PathLike) -> bool:
-    """Whether `ref` is meant as stored weights, and not as a catalog name or a spec file."""
-    path = Path(ref)
-    return ref not in CATALOG and (path.is_dir() or path.suffix == ".safetensors" or ":" in path.name)
 
 
 def _locate(ref: PathLike) -> Path:

@@ -36,7 +36,5 @@ def cpu_has_bfloat16() -> bool:
 def automatic_precision(spec: ModelSpec, batch_size: int, hardware_has_bfloat16: bool) -> Precision:
     """bfloat16 for image models with enough arithmetic. Tables and regression need float32's digits."""
     on_images = len(spec.input_shape) == 3 and spec.kind != "regressor"
-    heavy = spec.multiply_adds * batch_size >= _WORTH_CASTING and (
-        spec.has(L.Convolution) or batch_size >= 64
-    )
+    heavy = spec.multiply_adds * batch_size >= _WORTH_CASTING and (spec.has(L.Convolution) or batch_size >= 64)
     return "bfloat16" if hardware_has_bfloat16 and on_images and heavy else "float32"

@@ -29,7 +29,4 @@ def differences(a: Mapping[str, np.ndarray], b: Mapping[str, np.ndarray]) -> dic
     """
     largest = max((np.abs(t[np.isfinite(t)]).max(initial=0) for t in (*a.values(), *b.values())), default=0)
     floor = FLOOR_SHARE * float(largest)
-    return {
-        name: difference(a[name], b[name], floor) if name in a and name in b else math.inf
-        for name in {**a, **b}
-    }
+    return {name: difference(a[name], b[name], floor) if name in a and name in b else math.inf for name in {**a, **b}}

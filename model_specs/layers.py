@@ -67,6 +67,8 @@ class Linear(Activated):
     size_field: ClassVar[str]
     bias: bool = True
     initializer: Initializer | None = None
+    random_bias: bool = False
+    """Start the bias within the kernel's range and not at zero. With few inputs, units are otherwise too alike."""
 
     @property
     def width(self) -> int:

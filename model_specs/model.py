@@ -61,9 +61,7 @@ class ModelSpec(Record):
     encoder: tuple[L.Layer, ...] = ()
     decoder: tuple[L.Layer, ...] = ()
     objective: Objective = Field(default_factory=Objective)
-    recipe: Recipe = Field(
-        default_factory=lambda: Recipe(min_steps=1000, schedule="one_cycle", learning_rate=3e-3)
-    )
+    recipe: Recipe = Field(default_factory=Recipe)
     classic_recipe: Recipe | None = None
     input_scaling: Scaling | None = None
     """Fitted to a table by training. The model applies it itself, and undoes it on a reconstruction."""
@@ -136,9 +134,7 @@ class ModelSpec(Record):
     @property
     def weight_shapes(self) -> dict[str, Shape]:
         """Every tensor of a checkpoint, by its name there."""
-        return {
-            f"{node.name}.{role}": shape for node in self.nodes for role, shape in node.weight_shapes.items()
-        }
+        return {f"{node.name}.{role}": shape for node in self.nodes for role, shape in node.weight_shapes.items()}
 
     @property
     def sigmoid_code(self) -> bool:
@@ -147,20 +143,22 @@ class ModelSpec(Record):
     def has(self, *layer_types: type[L.LayerSpec]) -> bool:
         return any(isinstance(node.layer, layer_types) for node in self.nodes)
 
+    def fits(self, given: Shape, native: Shape) -> bool:
+        """Whether samples are in the `native` layout. A grey image may also come flat, or without its channel."""
+        pixels = self.input_shape[:2]
+        return given == native or (self.input_shape[2:] == (1,) and given in (pixels, (math.prod(pixels),)))
+
     def require_input(self, given: Shape, native: Shape, floats: bool) -> None:
-        """Refuse samples that are not in the `native` layout. A grey image may also come flat or without its axis."""
-        if given != native:
-            pixels = self.input_shape[:2]
-            if self.input_shape[2:] != (1,) or given not in (pixels, (math.prod(pixels),)):
-                raise InputError(
-                    f"{self.name} takes batches of shape (batch, {', '.join(map(str, native))}), and its samples "
-                    f"came as {given}. Reshape them, or create the model with another input_shape."
-                )
+        if not self.fits(given, native):
+            raise InputError(
+                f"{self.name} takes batches of shape (batch, {', '.join(map(str, native))}), and its samples "
+                f"came as {given}. Reshape them, or create the model with another input_shape."
+            )
         if len(native) == 3 and not floats:
             raise InputError(f"{self.name} takes images as floats in 0..1, and got integers. Divide by 255.")
 
-    def require_target(self, given: Shape) -> None:
-        if math.prod(given) != math.prod(self.input_shape):
+    def require_target(self, given: Shape, native: Shape) -> None:
+        if not self.fits(given, native):
             raise InputError(
                 f"{self.name} learns to reconstruct its input, and y has samples of shape {given}. "
                 "Leave y out, or pass the clean inputs."
@@ -210,17 +208,12 @@ class ModelSpec(Record):
                 raise InputError(f"A model of kind {self.kind!r} needs {part!r}: a list of layers.")
         for setting, kinds in _OWNERS.items():
             holder = self.objective if setting in Objective.model_fields else self
-            if (
-                self.kind not in kinds
-                and getattr(holder, setting) != type(holder).model_fields[setting].default
-            ):
+            if self.kind not in kinds and getattr(holder, setting) != type(holder).model_fields[setting].default:
                 raise InputError(f"{setting!r} is for a model of kind {' or '.join(kinds)}, not {self.kind}.")
 
     def _check_shapes(self) -> None:
         if not self.reconstructs:
-            self._require(
-                "layers", self._wanted_output(), f"{self.classes or self.targets} outputs", flat=True
-            )
+            self._require("layers", self._wanted_output(), f"{self.classes or self.targets} outputs", flat=True)
         else:
             self._require("encoder", self._wanted_code(), f"latent_dim {self.latent_dim}", self.kind == "vae")
             if self.kind == "vae" and self.parts["encoder"][-1].output_shape[0] % 2:
@@ -233,9 +226,7 @@ class ModelSpec(Record):
             (self.input_scaling, self.input_shape),
             (self.target_scaling, self.output_shape),
         ):
-            if scaling and not (
-                (len(scaling.offset),) == (len(scaling.spread),) == shape and all(scaling.spread)
-            ):
+            if scaling and not ((len(scaling.offset),) == (len(scaling.spread),) == shape and all(scaling.spread)):
                 raise InputError(f"A scaling needs an offset and a spread other than 0 for {shape} columns.")
 
     def _require(self, part: str, wanted: Shape | None, reason: str, flat: bool) -> None:
@@ -246,19 +237,16 @@ class ModelSpec(Record):
         if wanted and last.output_shape != wanted:
             raise InputError(
                 f"{gives}, and {show_shape(wanted)} are needed for {reason}. Leave out the last layer's size "
-                "to have it fitted; a reshape or crop layer without a size goes to the input's."
+                "to have it fitted, or change the layers before it; `show MODEL --set input_shape=... --toml` "
+                "prints a catalog model for another input."
             )
 
     def _check_objective(self) -> None:
         last = self.parts["decoder" if self.reconstructs else "layers"][-1]
         if self.squashes and _is_sigmoid(last):
-            raise InputError(
-                f"Layer {last.name} would be a second sigmoid: a model ends in logits. Remove it."
-            )
+            raise InputError(f"Layer {last.name} would be a second sigmoid: a model ends in logits. Remove it.")
         if self.loss == "cross_entropy" and (self.kind != "classifier" or self.output_shape == (1,)):
-            raise InputError(
-                "cross_entropy needs a classifier with a logit for each class. Set another loss."
-            )
+            raise InputError("cross_entropy needs a classifier with a logit for each class. Set another loss.")
         if self.loss == "bce" and not self.squashes:
             raise InputError("bce needs a classifier or a sigmoid output. Set loss to squared_error.")
         if self.objective.sparsity_weight and not self.sigmoid_code:

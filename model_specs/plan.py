@@ -133,9 +133,7 @@ class Planner:
         with _blaming(name):
             output = _joined_shape(branches, shape) if branches else layer.output_shape(shape)
             if math.prod(output) > MAX_VALUES:
-                raise InputError(
-                    f"its output, {show_shape(output)}, is past the limit of {MAX_VALUES:,} values"
-                )
+                raise InputError(f"its output, {show_shape(output)}, is past the limit of {MAX_VALUES:,} values")
         return Node(name, layer, shape, output, branches)
 
 

@@ -1,6 +1,6 @@
 """How a model's training data was read, so that later data is read the same way."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from model_specs.record import Record, Shape
 
@@ -27,3 +27,8 @@ class Preprocessing(Record):
     """Where the label stood among the input columns, from 0: the guide to a later file with no header."""
     class_names: tuple[str, ...] | None = None
     """The name of each class, in the order of the logits."""
+
+    @classmethod
+    def bare(cls, shape: Shape) -> Self:
+        """All that is known of a model that has not been trained by `twinzoo.train`."""
+        return cls(kind="image" if len(shape) == 3 else "table", shape=shape)

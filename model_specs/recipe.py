@@ -21,9 +21,10 @@ _SLOTS = {
 
 
 class Recipe(Record):
-    """Optimizers follow PyTorch's update rules and have its defaults."""
+    """Optimizers follow PyTorch's update rules."""
 
-    epochs: Count = 10
+    epochs: Count | None = None
+    """Left out, there are 10, or as many as make 1,000 steps."""
     min_steps: int = Field(default=0, ge=0)
     """Small data gets more epochs, until there are this many steps."""
     batch_size: Count | Literal["full"] = 64
@@ -34,7 +35,7 @@ class Recipe(Record):
     precision: Precision | Literal["auto"] = "auto"
 
     optimizer: OptimizerName = "adam"
-    learning_rate: float = Field(default=1e-3, gt=0)
+    learning_rate: float = Field(default=3e-3, gt=0)
     momentum: Share = 0.0
     """SGD's."""
     betas: tuple[Share, Share] = (0.9, 0.999)
@@ -46,7 +47,7 @@ class Recipe(Record):
     """Decoupled in AdamW; in the others it is added to the gradient."""
     clip_norm: float | None = Field(default=None, gt=0)
     """Gradients are scaled down together to this norm."""
-    schedule: Literal["constant", "cosine", "one_cycle"] = "constant"
+    schedule: Literal["constant", "cosine", "one_cycle"] = "one_cycle"
     warmup: float = Field(default=0.3, gt=0, lt=1)
     """The share of one cycle's steps in which the rate rises."""
     patience: Count | None = None
@@ -57,7 +58,7 @@ class Recipe(Record):
     flip: bool = False
     """Mirror half of the training images."""
     biases_from_data: bool = True
-    changes: dict[str, Any] = {}
+    changes: dict[str, Any] = Field(default_factory=dict)
     """Options of the model that this recipe sets, such as `label_smoothing`."""
 
     @model_validator(mode="after")
@@ -74,6 +75,10 @@ class Recipe(Record):
     def slots(self) -> tuple[str, ...]:
         """What the optimizer remembers of each weight. All start at zero."""
         return _SLOTS.get(self.optimizer, ("velocity",) if self.momentum else ())
+
+    def epoch_count(self, epoch_steps: int) -> int:
+        epochs, steps = (self.epochs, self.min_steps) if self.epochs else (10, self.min_steps or 1000)
+        return max(epochs, math.ceil(steps / epoch_steps))
 
     def rate(self, step: int, total: int) -> float:
         """The learning rate of a step, counted from 0, as `CosineAnnealingLR` and `OneCycleLR` give it."""

@@ -10,9 +10,7 @@ Shape = tuple[int, ...]
 
 Count = Annotated[int, Field(gt=0, le=2**31)]
 Share = Annotated[float, Field(ge=0, lt=1)]
-Sizes = Annotated[
-    tuple[Count, ...], BeforeValidator(lambda value: (value,) if isinstance(value, int) else value)
-]
+Sizes = Annotated[tuple[Count, ...], BeforeValidator(lambda value: (value,) if isinstance(value, int) else value)]
 
 
 class Record(BaseModel):
@@ -29,3 +27,7 @@ class Record(BaseModel):
 
 def show_shape(shape: Sequence[int]) -> str:
     return "×".join(map(str, shape))
+
+
+def channels_first_shape(shape: Shape) -> Shape:
+    return shape[-1:] + shape[:-1]

@@ -62,9 +62,7 @@ def penalties(spec: ModelSpec, weights: Weights, activity: np.ndarray | None) ->
     return terms
 
 
-def loss_terms(
-    spec: ModelSpec, weights: Weights, trace: Trace[np.ndarray], truth: np.ndarray
-) -> dict[str, float]:
+def loss_terms(spec: ModelSpec, weights: Weights, trace: Trace[np.ndarray], truth: np.ndarray) -> dict[str, float]:
     """Every term of one batch, after any warm-up."""
     terms = {spec.main_term: float(sample_losses(spec, trace.logits, truth).mean())}
     if trace.code is not None and trace.log_variance is not None:

@@ -33,9 +33,7 @@ def _is_relu(layer: L.LayerSpec) -> bool:
 def _worth_absorbing(before: Node[L.LayerSpec], node: Node[L.LayerSpec]) -> Node[L.Upsample] | None:
     """`before`, if it is an upsampling and the convolution `node` takes less work from its small input."""
     conv = node.layer
-    if not (
-        isinstance(before.layer, L.Upsample) and isinstance(conv, L.Convolution) and conv.stride == (1, 1)
-    ):
+    if not (isinstance(before.layer, L.Upsample) and isinstance(conv, L.Convolution) and conv.stride == (1, 1)):
         return None
     (height, width, channels), (rows, columns, filters) = before.input_shape, node.output_shape
     mixing = height * width * channels * math.prod(conv.kernel) * filters
@@ -63,13 +61,9 @@ def spreading_matrices(node: Node[L.Convolution], upsampling: Node[L.Upsample]) 
     image. These matrices, of shape (output, small · taps), then do the upsampling, padding and sliding.
     """
     matrices = []
-    for window, matrix in zip(
-        node.layer.windows(node.input_shape), upsampling_matrices(upsampling), strict=True
-    ):
+    for window, matrix in zip(node.layer.windows(node.input_shape), upsampling_matrices(upsampling), strict=True):
         padded = np.pad(matrix, (window.zeros, (0, 0)))
-        taps = [
-            padded[start : start + window.output_size] for start in range(0, window.span, window.dilation)
-        ]
+        taps = [padded[start : start + window.output_size] for start in range(0, window.span, window.dilation)]
         stacked = np.stack(taps[::-1] if window.transposed else taps, axis=-1)
         matrices.append(stacked.reshape(window.output_size, -1))
     return matrices

@@ -41,9 +41,7 @@ def read_tensors(path: Path, header_type: type[Header]) -> tuple[Header, dict[st
 
 def _parse(path: Path, metadata: dict[str, str], header_type: type[Header]) -> Header:
     if "twinzoo" not in metadata:
-        raise InputError(
-            f"{path} was not saved by twinzoo: it has no spec. parity.transfer copies other weights."
-        )
+        raise InputError(f"{path} was not saved by twinzoo: it has no spec. parity.transfer copies other weights.")
     if (version := metadata.get("twinzoo_format")) != str(FORMAT_VERSION):
         raise InputError(
             f"{path} has format version {version}, and this twinzoo reads version {FORMAT_VERSION}. Upgrade twinzoo."

@@ -35,9 +35,7 @@ class Worker:
         try:
             config = json.loads(text)
             cluster, task = config["cluster"], config["task"]
-            tasks = [
-                (job, index) for job in ("chief", "worker") for index in range(len(cluster.get(job, ())))
-            ]
+            tasks = [(job, index) for job in ("chief", "worker") for index in range(len(cluster.get(job, ())))]
             return cls(
                 tasks.index((task["type"], int(task["index"]))),
                 len(tasks),

@@ -33,10 +33,7 @@ def structure(twins: Twins, sides: dict[str, Side], case: Case) -> Iterator[Meas
     outputs = {name: side.outputs_so_far(case) for name, side in sides.items()}
     counts = {name: side.parameter_counts() for name, side in sides.items()}
     for node in _built_nodes(twins):
-        shapes = {
-            name: found[node.name].shape[1:] if node.name in found else None
-            for name, found in outputs.items()
-        }
+        shapes = {name: found[node.name].shape[1:] if node.name in found else None for name, found in outputs.items()}
         sizes = {name: found[node.name] for name, found in counts.items()}
         yield _agreement("shapes", node.label, {"spec": node.output_shape} | shapes)
         yield _agreement("parameters", node.label, {"spec": node.parameter_count} | sizes)
@@ -92,9 +89,7 @@ def finite_losses(twins: Twins, sides: dict[str, Side], case: Case) -> Iterator[
         for name, side in sides.items():
             terms = side.observe(case.filled(value, twins.spec), training=True).terms
             broken = [term for term, found in terms.items() if not math.isfinite(found)]
-            yield Measurement.that(
-                "finite on extreme inputs", f"{name}, {label}", not broken, ", ".join(broken)
-            )
+            yield Measurement.that("finite on extreme inputs", f"{name}, {label}", not broken, ", ".join(broken))
 
 
 def gradients(twins: Twins, trainers: dict[str, Any], case: Case) -> Iterator[Measurement]:
@@ -104,12 +99,8 @@ def gradients(twins: Twins, trainers: dict[str, Any], case: Case) -> Iterator[Me
     for name in reversed(gaps):
         found = Measurement.of("gradients, float64", name, gaps[name], GRADIENT_TOLERANCE)
         if found.status == "FAIL":
-            own = own or differences(
-                theirs, twins.nudged().torch_trainer("float64").gradients(case.as_block())[1]
-            )
-            found = found.unless_rounding(
-                own[name], f"PyTorch parts from its own nudged copy by {own[name]:.0e}"
-            )
+            own = own or differences(theirs, twins.nudged().torch_trainer("float64").gradients(case.as_block())[1])
+            found = found.unless_rounding(own[name], f"PyTorch parts from its own nudged copy by {own[name]:.0e}")
         yield found
 
 

@@ -47,9 +47,7 @@ class Lockstep:
 
     def _block(self, start: int, stop: int) -> Block:
         spec, steps = self.twins.spec, range(start, stop)
-        rows = [
-            generator(self.seed, "parity rows", step).permutation(len(self.data.x))[:_BATCH] for step in steps
-        ]
+        rows = [generator(self.seed, "parity rows", step).permutation(len(self.data.x))[:_BATCH] for step in steps]
         draws = [draw_noise(spec, _BATCH, self.seed, step) for step in steps]
         noise = {name: np.stack([draw[name] for draw in draws]) for name in draws[0]}
         rates = np.array([spec.recipe.rate(step, self.steps) for step in steps])
@@ -79,10 +77,8 @@ class Lockstep:
             return
         for name, first in self.twins.sides("float64").items():
             last = self.twins.having(self.trainers[name].state()["weights"]).sides("float64")[name]
-            before, after = (
-                sum(side.observe(self.data, training=True).terms.values()) for side in (first, last)
-            )
-            yield Measurement.that("loss falls", name, after < before, f"{before:.4g} to {after:.4g}")
+            before, after = (sum(side.observe(self.data, training=True).terms.values()) for side in (first, last))
+            yield Measurement.that("loss falls", name, bool(after < before), f"{before:.4g} to {after:.4g}")
 
 
 def _widest(a: Weights, b: Weights) -> tuple[str, float]:

@@ -28,9 +28,7 @@ class Measurement:
 
     @classmethod
     def of(cls, check: str, place: str, difference: float, tolerance: float, step: int | None = None) -> Self:
-        return cls(
-            check, place, "pass" if difference <= tolerance else "FAIL", difference, tolerance, step=step
-        )
+        return cls(check, place, "pass" if difference <= tolerance else "FAIL", difference, tolerance, step=step)
 
     @classmethod
     def that(cls, check: str, place: str, holds: bool, note: str) -> Self:
@@ -98,9 +96,7 @@ class CheckReport:
     def __rich__(self) -> Table:
         sides = ", ".join(f"{side} on {device}" for side, device in self.devices.items())
         failure = self.first_failure
-        verdict = (
-            f"First difference: {failure.check}, at {failure.where}." if failure else "No difference found."
-        )
+        verdict = f"First difference: {failure.check}, at {failure.where}." if failure else "No difference found."
         table = Table("check", "difference", "limit", "result", "where", title=Text(f"{self.model}: {sides}"))
         table.caption = Text(verdict)
         for found in self.summary().values():
@@ -119,16 +115,10 @@ class CheckReport:
 def overview(reports: Iterable[CheckReport]) -> Table:
     """Several models side by side, each check in one cell."""
     summaries = {report.model: report.summary() for report in reports}
-    table = Table(
-        "check", "limit", *summaries, title="Parity: the largest difference between Keras and PyTorch"
-    )
-    for check, any_model in {
-        key: one for summary in summaries.values() for key, one in summary.items()
-    }.items():
+    table = Table("check", "limit", *summaries, title="Parity: the largest difference between Keras and PyTorch")
+    for check, any_model in {key: one for summary in summaries.values() for key, one in summary.items()}.items():
         cells = [summary.get(check) for summary in summaries.values()]
-        texts = [
-            Text(_figure(one.difference) or one.status, _STYLES[one.status]) if one else "" for one in cells
-        ]
+        texts = [Text(_figure(one.difference) or one.status, _STYLES[one.status]) if one else "" for one in cells]
         table.add_row(check, _figure(any_model.tolerance, ".0e"), *texts)
     return table
 

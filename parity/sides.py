@@ -63,12 +63,8 @@ class Side(ABC):
 def _observation(
     layers: Arrays, terms: dict[str, Any], trace: Trace[Any], array: Callable[[Any], np.ndarray]
 ) -> Observation:
-    parts: dict[str, Any] = {
-        name: None if value is None else array(value) for name, value in vars(trace).items()
-    }
-    return Observation(
-        layers, {name: np.asarray(array(value)) for name, value in terms.items()}, Trace(**parts)
-    )
+    parts: dict[str, Any] = {name: None if value is None else array(value) for name, value in vars(trace).items()}
+    return Observation(layers, {name: np.asarray(array(value)) for name, value in terms.items()}, Trace(**parts))
 
 
 class KerasSide(Side):
@@ -116,9 +112,7 @@ class TorchSide(Side):
     def __init__(self, checkpoint: Checkpoint, device: str) -> None:
         self.model = torch_checkpoints.from_checkpoint(checkpoint).to(device)
         planned = {node.name for node in checkpoint.spec.nodes}
-        self._layers = {
-            name: m for name, m in torch_checkpoints.named_layers(self.model).items() if name in planned
-        }
+        self._layers = {name: m for name, m in torch_checkpoints.named_layers(self.model).items() if name in planned}
         self._outputs = {}
         for name, module in self._layers.items():
             module.register_forward_hook(self._recording(name))

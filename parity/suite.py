@@ -9,11 +9,11 @@ import keras
 
 from keras_models import devices as keras_devices
 from model_specs import layers as L
-from model_specs.checkpoint import Checkpoint, is_checkpoint
+from model_specs.checkpoint import Checkpoint
 from model_specs.devices import automatic_precision
 from model_specs.errors import InputError
 from model_specs.model import ModelSpec
-from model_specs.options import ModelSource, get_spec
+from model_specs.options import ModelSource, get_spec, is_checkpoint
 from parity import checks, lockstep
 from parity.cases import Case, random_weights
 from parity.results import CheckReport, Measurement
@@ -24,9 +24,7 @@ STABLE_RATE = 1e-3
 """The highest learning rate of a lockstep run, unless the caller sets one."""
 
 
-def check(
-    model: ModelSource, *, steps: int = 200, device: str = "auto", seed: int = 0, **options: Any
-) -> CheckReport:
+def check(model: ModelSource, *, steps: int = 200, device: str = "auto", seed: int = 0, **options: Any) -> CheckReport:
     """Build a model on both sides and measure every difference between them.
 
     Args:
@@ -37,8 +35,8 @@ def check(
         seed: Draws the weights, the inputs and the noise.
         **options: As `create` takes them, and `recipe`.
     """
-    if steps < 0:
-        raise InputError(f"steps must be 0 or more, not {steps}.")
+    if not isinstance(steps, int) or steps < 0:
+        raise InputError(f"steps must be a whole number from 0 up, not {steps!r}.")
     trained = Checkpoint.read(model) if not isinstance(model, ModelSpec) and is_checkpoint(model) else None
     spec = get_spec(trained.spec if trained else model, **options)
     if trained and spec.weight_shapes != trained.spec.weight_shapes:

@@ -39,9 +39,7 @@ class Twins:
         """With every weight off by a float64 rounding error."""
         source, error = generator(0, "parity nudge"), np.finfo(np.float64).eps
         weights = self.checkpoint.weights
-        return self.having(
-            {name: w * (1 + source.choice([-error, error], w.shape)) for name, w in weights.items()}
-        )
+        return self.having({name: w * (1 + source.choice([-error, error], w.shape)) for name, w in weights.items()})
 
     def sides(self, dtype: str) -> dict[str, Side]:
         cast = self._cast(dtype)
@@ -52,9 +50,7 @@ class Twins:
         return TorchSide(self._cast("float64"), "cpu")
 
     def _cast(self, dtype: str) -> Checkpoint:
-        return self.having(
-            {name: weight.astype(dtype) for name, weight in self.checkpoint.weights.items()}
-        ).checkpoint
+        return self.having({name: weight.astype(dtype) for name, weight in self.checkpoint.weights.items()}).checkpoint
 
     def trainers(self, precision: Precision) -> dict[str, Any]:
         """The same objects that `twinzoo.train` steps."""

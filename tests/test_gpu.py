@@ -56,9 +56,7 @@ def test_a_run_moves_from_the_card_to_the_cpu(tmp_path):
     train("mlp", "digits", "cuda", out=tmp_path, epochs=1, **options)
     moved = train("mlp", "digits", "cpu", out=tmp_path, epochs=2, resume=True)
     assert (
-        widest_gap(
-            moved.checkpoint.weights, train("mlp", "digits", "cpu", epochs=2, **options).checkpoint.weights
-        )
+        widest_gap(moved.checkpoint.weights, train("mlp", "digits", "cpu", epochs=2, **options).checkpoint.weights)
         < 1e-9
     )
 

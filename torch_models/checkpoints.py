@@ -1,6 +1,6 @@
 """Creating, saving and loading models."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,10 @@ from model_specs.checkpoint import Checkpoint
 from model_specs.files import PathLike
 from model_specs.initial import Weights
 from model_specs.options import ModelSource
-from torch_models.layout import channels_last, neutral
+from torch_models.layout import neutral
 from torch_models.models import KINDS, Model
+
+Dtype = torch.dtype | str | None
 
 _ATTRIBUTES = {
     "bias": "bias",
@@ -23,19 +25,18 @@ _ATTRIBUTES = {
 """Where PyTorch keeps each role of a checkpoint. All other roles are its `weight`."""
 
 
-def create(
-    model: ModelSource, *, seed: int = 0, data: Any = None, dtype: str = "float32", **options: Any
-) -> Any:
+def create(model: ModelSource, *, seed: int = 0, data: Any = None, dtype: Dtype = None, **options: Any) -> Any:
     """A new model from a catalog name, a spec or a spec file. The same seed gives its Keras twin's weights.
 
     With `data`, a batch of inputs as the model takes them, an autoencoder's biases start from it.
     """
     if data is not None:
-        data = channels_last(torch.as_tensor(data)).numpy(force=True)
+        data = data.numpy(force=True) if isinstance(data, Tensor) else np.asarray(data)
+        data = np.moveaxis(data, 1, -1) if data.ndim == 4 else data
     return from_checkpoint(Checkpoint.fresh(model, seed, data, **options), dtype).train()
 
 
-def load(ref: PathLike, *, classes: int | None = None, seed: int = 0, dtype: str | None = None) -> Any:
+def load(ref: PathLike, *, classes: int | Sequence[str] | None = None, seed: int = 0, dtype: Dtype = None) -> Any:
     """A checkpoint, a run folder or `name:dataset`, in inference mode. `classes` gives it a new head."""
     return from_checkpoint(Checkpoint.read(ref).with_new_head(classes, seed), dtype)
 
@@ -45,11 +46,11 @@ def save(model: Model, path: PathLike, *, overwrite: bool = False) -> None:
     to_checkpoint(model).write(path, overwrite)
 
 
-def from_checkpoint(checkpoint: Checkpoint, dtype: str | None = None) -> Model:
+def from_checkpoint(checkpoint: Checkpoint, dtype: Dtype = None) -> Model:
     # Stock modules draw weights as they are made, which must not move the user's random state.
     with torch.random.fork_rng(devices=[]):
         model: Model = KINDS[checkpoint.spec.kind](checkpoint.spec, checkpoint.preprocessing)
-    model.to(getattr(torch, dtype or checkpoint.dtype))
+    model.to(dtype if isinstance(dtype, torch.dtype) else getattr(torch, dtype or checkpoint.dtype))
     set_weights(model, checkpoint.weights)
     return model.eval()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -30,7 +31,8 @@ def has_bfloat16(device: str) -> bool:
 @contextmanager
 def exact_float32() -> Iterator[None]:
     """Switch off TF32, which rounds the inputs of products to 10 bits on recent NVIDIA cards."""
-    switches = torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn  # type: ignore[attr-defined]
+    backends: Any = torch.backends
+    switches = backends.cuda.matmul, backends.cudnn.conv
     before = [switch.fp32_precision for switch in switches]
     try:
         for switch in switches:

@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from model_specs.checkpoint import Checkpoint
 from model_specs.errors import InputError
 from model_specs.exported import DESCRIPTION_FILE, Entry
+from model_specs.record import channels_first_shape
 from torch_models.checkpoints import from_checkpoint
-from torch_models.layout import channels_first, channels_last, native_shape
+from torch_models.layout import channels_first, channels_last
 from torch_models.models import Model
 
 Function = Callable[[np.ndarray], np.ndarray]
@@ -42,7 +43,7 @@ def write(format: str, checkpoint: Checkpoint, entries: list[Entry], description
     """The first entry becomes the file's call."""
     served = _Served(from_checkpoint(checkpoint, "float32"), entries[0].method).eval()
     # Two rows, because exporters take a size of one to be fixed.
-    main, *others = (torch.zeros(2, *native_shape(entry.input_shape)) for entry in entries)
+    main, *others = (torch.zeros(2, *channels_first_shape(entry.input_shape)) for entry in entries)
     any_batch = ({0: torch.export.Dim.DYNAMIC},)
     with _quiet():
         if format == "torchscript":
@@ -92,9 +93,7 @@ def read(format: str, entries: list[Entry], path: Path) -> list[Function]:
             functions = [lambda x: torch.from_numpy(session.run(None, {"inputs": x.numpy()})[0])]
 
     def on_arrays(function: Callable[[Tensor], Tensor]) -> Function:
-        return lambda x: channels_last(function(channels_first(torch.tensor(x)).contiguous())).numpy(
-            force=True
-        )
+        return lambda x: channels_last(function(channels_first(torch.tensor(x)).contiguous())).numpy(force=True)
 
     return list(map(on_arrays, functions))
 

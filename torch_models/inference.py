@@ -22,9 +22,7 @@ def apply(model: Model, method: str, batch: np.ndarray) -> list[np.ndarray]:
     function = model if method == "call" else getattr(model, method)
     with _evaluating(model), torch.inference_mode(), exact_float32():
         outputs = function(channels_first(torch.from_numpy(batch).to(next(model.parameters()))))
-    return [
-        channels_last(t).numpy(force=True) for t in (outputs if isinstance(outputs, tuple) else [outputs])
-    ]
+    return [channels_last(t).numpy(force=True) for t in (outputs if isinstance(outputs, tuple) else [outputs])]
 
 
 @contextmanager

@@ -12,9 +12,9 @@ from model_specs.context import Context
 from model_specs.geometry import Window
 from model_specs.model import Scaling
 from model_specs.plan import Node
-from model_specs.record import Shape
+from model_specs.record import Shape, channels_first_shape
 from model_specs.speedups import spreading_matrices
-from torch_models.layout import channels_first, channels_last, native_shape
+from torch_models.layout import channels_first, channels_last
 
 _LARGE_PRODUCT = 10_000_000
 
@@ -87,15 +87,11 @@ class Spreading(nn.Module):
 
     def forward(self, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
         """`kernel` is (filters, channels, tall, wide)."""
-        filters, channels, tall, wide = kernel.shape
+        filters, channels, tall, _ = kernel.shape
         (rows, row_taps), (columns, column_taps) = self.rows.shape, self.columns.shape
         mixed = F.linear(channels_last(x), kernel.permute(3, 2, 0, 1).reshape(-1, channels))
         across = self.columns @ mixed.reshape(-1, column_taps, tall * filters)
-        by_row = (
-            across.reshape(-1, columns, tall, filters)
-            .transpose(1, 2)
-            .reshape(-1, row_taps, columns * filters)
-        )
+        by_row = across.reshape(-1, columns, tall, filters).transpose(1, 2).reshape(-1, row_taps, columns * filters)
         image = (self.rows @ by_row).reshape(-1, rows, columns, filters)
         return channels_first(image if bias is None else image + bias.to(image.dtype))
 
@@ -179,7 +175,7 @@ class Reshape(nn.Module):
         self.shape = shape
 
     def extra_repr(self) -> str:
-        return str(native_shape(self.shape))
+        return str(channels_first_shape(self.shape))
 
     def forward(self, x: Tensor) -> Tensor:
         return channels_first(channels_last(x).reshape(-1, *self.shape))
@@ -198,9 +194,7 @@ class BatchNorm(nn.modules.batchnorm._BatchNorm, Contextual):
     def forward(self, x: Tensor, context: Context | None = None) -> Tensor:
         if not (self.training and context and context.rows):
             statistics = self.running_mean, self.running_var
-            return F.batch_norm(
-                x, *statistics, self.weight, self.bias, self.training, self.momentum, self.eps
-            )
+            return F.batch_norm(x, *statistics, self.weight, self.bias, self.training, self.momentum, self.eps)
         values = channels_last(x).to(self.weight.dtype)
         axes = tuple(range(x.ndim - 1))
         mean = context.batch_mean(values.mean(axes))
@@ -247,7 +241,7 @@ class Scaler(nn.Module):
     def __init__(self, scaling: Scaling) -> None:
         super().__init__()
         for name, values in scaling:
-            self.register_buffer(name, torch.tensor(values, dtype=torch.float64), persistent=False)
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float64))
 
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.offset) / self.spread

@@ -5,10 +5,6 @@ from torch import Tensor
 from model_specs.record import Shape
 
 
-def native_shape(shape: Shape) -> Shape:
-    return shape[-1:] + shape[:-1]
-
-
 def channels_first(batch: Tensor) -> Tensor:
     return batch.permute(0, 3, 1, 2) if batch.ndim == 4 else batch
 

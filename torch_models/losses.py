@@ -14,21 +14,31 @@ from model_specs.objective import ACTIVITY_MARGIN, Objective
 class _BinaryCrossEntropy(torch.autograd.Function):
     """The sum over all elements. PyTorch's own spends most of a small model's step in a slow `log1p`."""
 
-    generate_vmap_rule = True
-
     @staticmethod
-    def forward(logits: Tensor, target: Tensor) -> Tensor:
-        softplus = logits.relu() - logits.abs().sigmoid_().log_()
-        return torch.addcmul(softplus, logits, target, value=-1).sum()
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs)
+    def forward(ctx: Any, logits: Tensor, target: Tensor) -> Tensor:
+        ctx.save_for_backward(logits, target)
+        minus_tail = logits.abs().sigmoid_().log_()
+        return logits.relu().sub_(minus_tail).addcmul_(logits, target, value=-1).sum()
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor | None]:
         logits, target = ctx.saved_tensors
-        return (logits.sigmoid() - target) * upstream, -logits * upstream if ctx.needs_input_grad[1] else None
+        for_target = -logits * upstream if ctx.needs_input_grad[1] else None
+        return (logits.sigmoid() - target).mul_(upstream), for_target
+
+
+class _SumOfSquares(torch.autograd.Function):
+    """One pass over the values each way, where `square().sum()` takes five in all."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor) -> Tensor:
+        ctx.save_for_backward(values)
+        flat = values.flatten()
+        return torch.dot(flat, flat)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Tensor:
+        return ctx.saved_tensors[0] * (2 * upstream)
 
 
 def class_loss(spec: ModelSpec, logits: Tensor, labels: Tensor) -> Tensor:
@@ -45,8 +55,8 @@ def class_loss(spec: ModelSpec, logits: Tensor, labels: Tensor) -> Tensor:
 def error(spec: ModelSpec, logits: Tensor, target: Tensor) -> Tensor:
     if spec.loss == "bce":
         return _BinaryCrossEntropy.apply(logits, target) / len(logits)
-    measure = F.mse_loss if spec.loss == "squared_error" else F.l1_loss
-    return measure(logits.sigmoid() if spec.squashes else logits, target, reduction="sum") / len(logits)
+    miss = (logits.sigmoid() if spec.squashes else logits) - target
+    return (_SumOfSquares.apply(miss) if spec.loss == "squared_error" else miss.abs().sum()) / len(logits)
 
 
 def kl(goal: Objective, mean: Tensor, log_variance: Tensor, context: Context) -> Tensor:
@@ -69,5 +79,5 @@ def kernel_penalties(goal: Objective, kernels: list[Tensor]) -> dict[str, Tensor
     if goal.l1:
         terms["l1"] = goal.l1 * torch.stack([kernel.abs().sum() for kernel in kernels]).sum()
     if goal.l2:
-        terms["l2"] = goal.l2 / 2 * torch.stack([(kernel * kernel).sum() for kernel in kernels]).sum()
+        terms["l2"] = goal.l2 / 2 * torch.stack([_SumOfSquares.apply(kernel) for kernel in kernels]).sum()
     return terms

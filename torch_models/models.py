@@ -12,10 +12,10 @@ from model_specs.model import ModelSpec
 from model_specs.objective import LOG_VARIANCE_RANGE
 from model_specs.preprocessing import Preprocessing
 from model_specs.randomness import INPUT_NOISE, LATENT_NOISE
+from model_specs.record import channels_first_shape
 from model_specs.speedups import speed_up
 from torch_models import layers, losses
 from torch_models.build import build
-from torch_models.layout import native_shape
 
 Noise = Mapping[str, Tensor] | None
 
@@ -26,7 +26,7 @@ class Model(nn.Module):
     def __init__(self, spec: ModelSpec, preprocessing: Preprocessing | None = None) -> None:
         super().__init__()
         self.spec, self.preprocessing = spec, preprocessing
-        self.input_shape = native_shape(spec.input_shape)
+        self.input_shape = channels_first_shape(spec.input_shape)
         self.input_scaler = layers.Scaler(spec.input_scaling) if spec.input_scaling else None
         for name, part in spec.parts.items():
             self.add_module(name, layers.Chain(build(speed_up(part))))
@@ -39,9 +39,7 @@ class Model(nn.Module):
         """From the last layer's output to the model's."""
         return self.output_scaler.undo(logits) if self.output_scaler else logits
 
-    def loss(
-        self, x: Tensor, y: Tensor | None = None, *, noise: Noise = None, step: int | None = None
-    ) -> Tensor:
+    def loss(self, x: Tensor, y: Tensor | None = None, *, noise: Noise = None, step: int | None = None) -> Tensor:
         """The whole objective: the sum of `loss_terms`."""
         return torch.stack(list(self.loss_terms(x, y, noise=noise, step=step).values())).sum()
 
@@ -56,9 +54,7 @@ class Model(nn.Module):
         context = Context(self.training, noise or {}, step)
         return self.terms_of(self.trace(x, context), context, x, y)
 
-    def terms_of(
-        self, trace: Trace[Tensor], context: Context, x: Tensor, y: Tensor | None
-    ) -> dict[str, Tensor]:
+    def terms_of(self, trace: Trace[Tensor], context: Context, x: Tensor, y: Tensor | None) -> dict[str, Tensor]:
         spec = self.spec
         terms = {spec.main_term: self._main_term(_widened(trace.logits), self._truth(x, y))}
         if trace.code is not None and trace.log_variance is not None:
@@ -137,7 +133,7 @@ class Autoencoder(Model):
 
     def _truth(self, x: Tensor, y: Tensor | None) -> Tensor:
         if y is not None:
-            self.spec.require_target(tuple(y.shape[1:]))
+            self.spec.require_target(tuple(y.shape[1:]), self.input_shape)
         return x if y is None else y
 
 

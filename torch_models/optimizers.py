@@ -19,9 +19,7 @@ from model_specs.recipe import Recipe
 class Optimizer:
     def __init__(self, recipe: Recipe, weights: dict[str, Tensor]) -> None:
         self.recipe = recipe
-        self.slots = {
-            slot: {name: torch.zeros_like(w) for name, w in weights.items()} for slot in recipe.slots
-        }
+        self.slots = {slot: {name: torch.zeros_like(w) for name, w in weights.items()} for slot in recipe.slots}
         self._weights = list(weights.values())
         self._counts = [w.new_zeros((), dtype=torch.float32) for w in self._weights]
         self._next_step = 0
@@ -65,6 +63,4 @@ class Optimizer:
                 shared |= {"alpha": recipe.square_decay, "eps": recipe.eps, "momentum": 0, "centered": False}
                 rmsprop(weights, gradients, slots[0], [], [], counts, foreach=False, **shared)
             case "adagrad":
-                adagrad(
-                    weights, gradients, slots[0], counts, foreach=False, lr_decay=0, eps=recipe.eps, **shared
-                )
+                adagrad(weights, gradients, slots[0], counts, foreach=False, lr_decay=0, eps=recipe.eps, **shared)

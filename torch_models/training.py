@@ -37,9 +37,7 @@ class _Objective(nn.Module):
 class Trainer:
     """Runs blocks of optimizer steps on a model of its own."""
 
-    def __init__(
-        self, start: Checkpoint, precision: Precision, device: str, worker: Worker | None = None
-    ) -> None:
+    def __init__(self, start: Checkpoint, precision: Precision, device: str, worker: Worker | None = None) -> None:
         self.worker, self.device = worker or Worker(), torch.device(device)
         self.dtype = torch.float64 if precision == "float64" else torch.float32
         self.mixed = precision == "bfloat16"
@@ -103,11 +101,8 @@ class Trainer:
         """Data that fits easily stays on a CUDA card, and is gathered there."""
         if self.device.type == "cuda" and self._resident.get(name, (None,))[0] is not source:
             self._resident.pop(name, None)
-            if (
-                not isinstance(source, np.memmap)
-                and source.nbytes < torch.cuda.mem_get_info(self.device)[0] / 4
-            ):
-                self._resident[name] = source, self._tensor(np.require(source, requirements="CW"))
+            if not isinstance(source, np.memmap) and source.nbytes < torch.cuda.mem_get_info(self.device)[0] / 4:
+                self._resident[name] = source, self._tensor(np.require(source, requirements=["C", "W"]))
         if name in self._resident:
             return self._resident[name][1][self._tensor(rows)]
         return self._tensor(source[rows])
@@ -128,9 +123,7 @@ class Trainer:
         x, y, step = given.pop("x").to(self.dtype) / pixel_max, given.pop("y", None), given.pop("step", None)
         _, share = self.worker.portion(batch_size)
         if self.worker.count > 1:
-            context = Context(
-                True, given, step, lambda mean: distributed.sum_over_workers(mean * share), batch_size
-            )
+            context = Context(True, given, step, lambda mean: distributed.sum_over_workers(mean * share), batch_size)
         else:
             context = Context(True, given, step)
         weights = self._trainable.values()

@@ -33,7 +33,7 @@ def bench(model: ModelSource, *, device: str = "auto", **options: Any) -> dict[s
     """
     parse_device(device)
     spec = get_spec(model, options.pop("recipe", "tuned"), **options)
-    results = {}
+    results: dict[str, dict[str, Any]] = {}
     for framework in FRAMEWORKS:
         if not missing_package(framework):
             command = [sys.executable, "-P", "-m", __name__, framework, device, str(time.time())]

@@ -38,9 +38,7 @@ def demo(out: PathLike | None = None, tell: Callable[[str], None] = lambda step:
     Without `out` it writes to twinzoo-demo, or to the next such name that is free. `tell` hears of each step.
     """
     require_both("The demo")
-    names = (
-        Path(f"twinzoo-demo-{number}" if number > 1 else "twinzoo-demo") for number in itertools.count(1)
-    )
+    names = (Path(f"twinzoo-demo-{number}" if number > 1 else "twinzoo-demo") for number in itertools.count(1))
     folder = Path(out) if out else next(name for name in names if not name.exists())
     if folder.is_file() or any(folder.glob("*")):
         raise InputError(f"{folder} is in use. The demo needs a new or an empty folder.")
@@ -53,14 +51,10 @@ def demo(out: PathLike | None = None, tell: Callable[[str], None] = lambda step:
         for side in FRAMEWORKS:
             tell(f"Training {name} in {side}")
             run_folder = folder / f"{name}-{side}"
-            models[side] = run = train(
-                name, data, framework=side, out=run_folder, epochs=_EPOCHS[name], progress=False
-            )
+            models[side] = run = train(name, data, framework=side, out=run_folder, epochs=_EPOCHS[name], progress=False)
             if run.spec.reconstructs:
                 plots.reconstructions(run, data, baselines=()).savefig(folder / f"{name}-{side}.png")
-        scores[name] = {
-            key: evaluate(model, data) for key, model in (models | {"pretrained": f"{name}:mnist"}).items()
-        }
+        scores[name] = {key: evaluate(model, data) for key, model in (models | {"pretrained": f"{name}:mnist"}).items()}
         tell(f"Checking that {name}'s twins are the same")
         reports.append(check(name))
         tell(f"Exporting {name}, each side's run in the other's format")

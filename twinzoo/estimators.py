@@ -66,9 +66,7 @@ class _Estimator(base.BaseEstimator):
     def _train(self, X: np.ndarray, y: np.ndarray | None) -> Self:
         model = self.model or self._usual_model
         if task_of(spec := get_spec(model)) != self._task:
-            raise InputError(
-                f"{type(self).__name__} needs a model of kind {self._task}, and {spec.name} is not."
-            )
+            raise InputError(f"{type(self).__name__} needs a model of kind {self._task}, and {spec.name} is not.")
         options = {name: getattr(self, name) for name in _SETTINGS if getattr(self, name) is not None}
         options |= self.options or {}
         if not options.get("patience", spec.recipe.patience):
@@ -91,9 +89,7 @@ class _Estimator(base.BaseEstimator):
         checkpoint = run.checkpoint
         if is_table:
             # In float32 a row's answer depends, in its last digits, on the rows beside it.
-            checkpoint = replace(
-                checkpoint, weights={name: w.astype(float) for name, w in checkpoint.weights.items()}
-            )
+            checkpoint = replace(checkpoint, weights={name: w.astype(float) for name, w in checkpoint.weights.items()})
         self.predictor_ = Predictor(checkpoint, run.framework, self.device)
         self.history_, self._row_shape = run.history, X.shape[1:]
         return self

@@ -11,7 +11,7 @@ from model_specs import reference
 from model_specs.errors import InputError
 from model_specs.randomness import generator
 from twinzoo.data import Split
-from twinzoo.predictor import Predictor, Ref, probabilities
+from twinzoo.predictor import Predictor, Ref, mean_squared_errors, probabilities
 
 Scores = dict[str, Any]
 
@@ -61,11 +61,7 @@ def score(
         truth = split.y if rows is None else split.y[rows]
         logits = reference.scale(outputs, spec.output_scaling)
         scores = {"loss": float(reference.sample_losses(spec, logits, truth).mean())}
-        scores |= (
-            _class_scores(predictor, outputs, truth)
-            if spec.kind == "classifier"
-            else _fit_scores(outputs, truth)
-        )
+        scores |= _class_scores(predictor, outputs, truth) if spec.kind == "classifier" else _fit_scores(outputs, truth)
     weights = predictor.checkpoint.weights if spec.objective.l1 or spec.objective.l2 else {}
     scores["loss"] += sum(reference.penalties(spec, weights, activity).values())
     return {"count": count} | scores
@@ -73,9 +69,7 @@ def score(
 
 def _class_scores(predictor: Predictor, logits: np.ndarray, truth: np.ndarray) -> Scores:
     names, answers = predictor.class_names, probabilities(predictor.spec, logits).argmax(axis=1)
-    present, answered, right = (
-        np.bincount(v, minlength=len(names)) for v in (truth, answers, truth[answers == truth])
-    )
+    present, answered, right = (np.bincount(v, minlength=len(names)) for v in (truth, answers, truth[answers == truth]))
 
     def share(part: int, whole: int) -> float | None:
         return float(part / whole) if whole else None
@@ -117,10 +111,8 @@ def _autoencoder_scores(
             code = predictor.encode(x)
             logits = predictor.decode_logits(code)
             each = {"loss": reference.sample_losses(spec, logits, x)}
-        miss = (reference.sigmoid(logits) if spec.squashes else logits) - reference.scale(
-            x, spec.input_scaling
-        )
-        each["mse"] = reference.per_sample(np.square(miss)) / miss[0].size
+        rebuilt = reference.sigmoid(logits) if spec.squashes else logits
+        each["mse"] = mean_squared_errors(rebuilt, reference.scale(x, spec.input_scaling))
         for name, values in each.items():
             means[name] += float(values.sum()) / count
         activity += code.sum(axis=0, dtype=np.float64) / count
@@ -139,9 +131,7 @@ def _bounds(
     """Each sample's ELBO and importance-sampled log-likelihood, from the same (rows, draws, latent) noise."""
     spec = predictor.spec
     codes = mean[:, None] + np.exp(log_variance / 2)[:, None] * noise
-    errors = np.stack(
-        [reference.sample_losses(spec, predictor.decode_logits(z), x) for z in codes.swapaxes(0, 1)], 1
-    )
+    errors = np.stack([reference.sample_losses(spec, predictor.decode_logits(z), x) for z in codes.swapaxes(0, 1)], 1)
     kl, constant = reference.sample_kl(mean, log_variance), _NORMALISERS.get(spec.loss, 0) * x[0].size
     prior_over_posterior = (np.square(noise) + log_variance[:, None] - np.square(codes)).sum(axis=2) / 2
     log_weights = prior_over_posterior - errors - constant

@@ -14,7 +14,7 @@ from model_specs.exported import DESCRIPTION_FILE, Entry
 from model_specs.files import PathLike, require_free, staged
 from model_specs.model import ModelSpec
 from model_specs.randomness import generator
-from model_specs.record import Shape
+from model_specs.record import Shape, channels_first_shape
 from twinzoo.frameworks import Framework, Side, require
 from twinzoo.predictor import Predictor, Ref, checkpoint_of
 
@@ -96,7 +96,7 @@ def _describe(predictor: Predictor, format: str, entries: list[Entry]) -> dict[s
 
     def tensor(shape: Shape, holds: str) -> dict[str, Any]:
         layout = "NC" if len(shape) == 1 else "NCHW" if first else "NHWC"
-        native = shape[-1:] + shape[:-1] if first else shape
+        native = channels_first_shape(shape) if first else shape
         return {"shape": [None, *native], "dtype": "float32", "layout": layout, "holds": holds}
 
     samples = "pixels in 0..1" if read.kind == "image" else "raw columns; any scaling is inside the model"
@@ -123,11 +123,7 @@ def _describe(predictor: Predictor, format: str, entries: list[Entry]) -> dict[s
 def _gap(predictor: Predictor, checkpoint: Checkpoint, entry: Entry, function: Any) -> float:
     source, scaling = generator(0, "export"), checkpoint.spec.input_scaling
     x = source.random((sum(_BATCH_SIZES), *entry.input_shape))
-    x = (x * scaling.spread + scaling.offset if scaling and entry.method != "decode" else x).astype(
-        np.float32
-    )
-    expected = {"call": predictor.outputs, "encode": predictor.encode, "decode": predictor.decode}[
-        entry.method
-    ](x)
+    x = (x * scaling.spread + scaling.offset if scaling and entry.method != "decode" else x).astype(np.float32)
+    expected = {"call": predictor.outputs, "encode": predictor.encode, "decode": predictor.decode}[entry.method](x)
     found = np.concatenate([function(batch) for batch in np.split(x, np.cumsum(_BATCH_SIZES)[:-1])])
     return difference(found, expected)

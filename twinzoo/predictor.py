@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -57,32 +58,28 @@ class Predictor:
     """
 
     def __init__(self, ref: Ref, framework: str | None = None, device: str = "auto") -> None:
-        ref = ref.model if isinstance(ref, Predictor) else ref
+        self.model: Any
+        self.origin: dict[str, Any] = {}
+        if isinstance(ref, Predictor):
+            ref, self.origin = ref.model, ref.origin
         live = live_framework(ref)
         stored = None if live and framework in (None, live) and device == "auto" else checkpoint_of(ref)
-        self.framework = choose_framework(
-            framework or live or (ref.framework if isinstance(ref, Run) else None)
-        )
+        self.framework = choose_framework(framework or live or (ref.framework if isinstance(ref, Run) else None))
         self._side = Side(self.framework)
-        self.model = (
-            self._side.inference.place(stored, self._side.devices.find_device(device)) if stored else ref
-        )
+        self.model = self._side.inference.place(stored, self._side.devices.find_device(device)) if stored else ref
         self.spec: ModelSpec = self.model.spec
-        self.origin = stored.origin if stored else {}
+        self.origin = self.origin or (stored.origin if stored else {})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Predictor, (self.checkpoint, self.framework)
 
     @property
     def checkpoint(self) -> Checkpoint:
-        return checkpoint_of(self.model)
+        return replace(checkpoint_of(self.model), origin=self.origin)
 
     @property
     def preprocessing(self) -> Preprocessing:
-        shape = self.spec.input_shape
-        return self.model.preprocessing or Preprocessing(
-            kind="image" if len(shape) == 3 else "table", shape=shape
-        )
+        return self.model.preprocessing or Preprocessing.bare(self.spec.input_shape)
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -134,10 +131,7 @@ class Predictor:
 
     def errors(self, x: np.ndarray, reconstruction: np.ndarray) -> np.ndarray:
         """Each sample's mean squared error. A table's columns count in their scaled units, so all count alike."""
-        miss = reference.scale(reconstruction, self.spec.input_scaling) - reference.scale(
-            x, self.spec.input_scaling
-        )
-        return reference.per_sample(np.square(miss)) / miss[0].size
+        return mean_squared_errors(*(reference.scale(rows, self.spec.input_scaling) for rows in (x, reconstruction)))
 
     def require(self, task: str, *kinds: str) -> None:
         if self.spec.kind not in kinds:
@@ -150,7 +144,7 @@ class Predictor:
             raise InputError("There are no rows to run the model on.")
         results: list[np.ndarray] = []
         for rows in self.batches(len(x)):
-            batch = x.inputs(rows) if isinstance(x, Split) else np.require(x[rows], requirements="CW")
+            batch = x.inputs(rows) if isinstance(x, Split) else np.require(x[rows], requirements=["C", "W"])
             outputs = self._side.inference.apply(self.model, method, batch)
             if len(x) <= self.batch_size:
                 return list(outputs)
@@ -164,6 +158,8 @@ def probabilities(spec: ModelSpec, logits: np.ndarray) -> np.ndarray:
     if logits.shape[1] == 1:
         return reference.sigmoid(np.hstack([-logits, logits]))
     # Without a softmax in its loss, each logit has learnt its class against the rest.
-    return np.exp(
-        reference.log_softmax(logits if spec.loss == "cross_entropy" else -np.logaddexp(0, -logits))
-    )
+    return np.exp(reference.log_softmax(logits if spec.loss == "cross_entropy" else -np.logaddexp(0, -logits)))
+
+
+def mean_squared_errors(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return reference.per_sample(np.square(a - b)) / a[0].size

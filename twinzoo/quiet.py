@@ -21,13 +21,14 @@ def quiet_frameworks() -> Iterator[None]:
     logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
     logging.getLogger("absl").setLevel(logging.ERROR)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    encoding = sys.stderr.encoding
     if sys.stderr is not sys.__stderr__:  # the caller captures it
         yield
         return
 
     original, (reading, writing) = sys.stderr, os.pipe()
     # Python keeps the terminal itself, so that progress bars still know that it is one.
-    terminal = os.fdopen(os.dup(2), "w", 1, original.encoding, "backslashreplace")
+    terminal = os.fdopen(os.dup(2), "w", 1, encoding, "backslashreplace")
 
     def relay() -> None:
         with os.fdopen(reading, "rb") as lines:

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from model_specs.checkpoint import MODEL_FILE, Checkpoint, require_shapes
+from model_specs.checkpoint import MODEL_FILE, STATE_FILE, Checkpoint, require_shapes
 from model_specs.errors import InputError
 from model_specs.files import STAGING_PREFIX, PathLike, staged
 from model_specs.initial import Weights
@@ -27,7 +27,6 @@ from model_specs.record import Record
 from model_specs.tensor_file import read_tensors, write_tensors
 from twinzoo.frameworks import Framework, Side, choose_framework
 
-STATE_FILE = "state.safetensors"
 HISTORY_FILE = "history.json"
 _LOCK_FILE = ".lock"
 
@@ -42,6 +41,7 @@ class Settings(Record):
     preprocessing: Preprocessing
     recipe: str
     options: dict[str, Any]
+    reading: dict[str, Any]
     seed: int
     precision: Precision
     framework: Framework
@@ -87,17 +87,25 @@ class Run:
         return list(self.progress.history)
 
     @property
+    def out_of_patience(self) -> bool:
+        patience, best = self.spec.recipe.patience, self.progress.best_epoch
+        return bool(patience and best and len(self.progress.history) - best >= patience)
+
+    @property
     def checkpoint(self) -> Checkpoint:
         settings, weights = self.settings, self.tensors.get("best", self.tensors["weights"])
-        origin = settings.model_dump(include={"data", "seed", "precision", "framework"}) | {
-            "step": self.progress.step
-        }
+        origin = settings.model_dump(include={"data", "seed", "precision", "framework"}) | {"step": self.progress.step}
         return Checkpoint(settings.spec, weights, settings.preprocessing, origin)
 
     @cached_property
     def model(self) -> Any:
         """The trained model, in the framework that trained it."""
         return Side(choose_framework(self.framework)).checkpoints.from_checkpoint(self.checkpoint)
+
+    def __fspath__(self) -> str:
+        if self.folder is None:
+            raise InputError("This run has no folder. Train with out=, or use run.model.")
+        return str(self.folder)
 
     def __repr__(self) -> str:
         where = f" in {self.folder}" if self.folder else ""
@@ -110,31 +118,19 @@ class Run:
             raise InputError(f"{folder} is not a run folder: it has no {STATE_FILE}.")
         header, flat = read_tensors(path, _Header)
         spec, groups = header.settings.spec, ["weights", *(["best"] if header.progress.best_epoch else [])]
-        trainable = {
-            name: shape for name, shape in spec.weight_shapes.items() if not name.endswith(STATISTICS)
-        }
+        trainable = {name: shape for name, shape in spec.weight_shapes.items() if not name.endswith(STATISTICS)}
         layout = dict.fromkeys(groups, spec.weight_shapes) | dict.fromkeys(spec.recipe.slots, trainable)
-        expected = {
-            f"{group}/{name}": shape for group, shapes in layout.items() for name, shape in shapes.items()
-        }
+        expected = {f"{group}/{name}": shape for group, shapes in layout.items() for name, shape in shapes.items()}
         require_shapes(f"{path} is damaged", flat, expected)
-        tensors = {
-            group: {name: flat[f"{group}/{name}"] for name in shapes} for group, shapes in layout.items()
-        }
+        tensors = {group: {name: flat[f"{group}/{name}"] for name in shapes} for group, shapes in layout.items()}
         return cls(header.settings, header.progress, tensors, Path(folder))
 
     def write(self, folder: Path) -> None:
         self.checkpoint.write(folder / MODEL_FILE, overwrite=True)
         with staged(folder / HISTORY_FILE, overwrite=True) as draft:
             draft.write_text(json.dumps(self.history, indent=1), encoding="utf-8")
-        flat = {
-            f"{group}/{name}": tensor
-            for group, named in self.tensors.items()
-            for name, tensor in named.items()
-        }
-        write_tensors(
-            folder / STATE_FILE, _Header(settings=self.settings, progress=self.progress), flat, True
-        )
+        flat = {f"{group}/{name}": tensor for group, named in self.tensors.items() for name, tensor in named.items()}
+        write_tensors(folder / STATE_FILE, _Header(settings=self.settings, progress=self.progress), flat, True)
 
 
 def require_vacant(folder: Path, resume: bool, overwrite: bool) -> None:
@@ -147,14 +143,10 @@ def require_vacant(folder: Path, resume: bool, overwrite: bool) -> None:
     if overwrite or not names or (resume and STATE_FILE in names):
         return
     if STATE_FILE in names:
-        raise InputError(
-            f"{folder} holds a run. Pass --resume to go on with it, or --overwrite to replace it."
-        )
+        raise InputError(f"{folder} holds a run. Pass --resume to go on with it, or --overwrite to replace it.")
     if resume and (folder / _LOCK_FILE).exists() and _never_stepped(folder):
         return
-    raise InputError(
-        f"{folder} is not empty, and holds no run to resume. Choose another --out, or pass --overwrite."
-    )
+    raise InputError(f"{folder} is not empty, and holds no run to resume. Choose another --out, or pass --overwrite.")
 
 
 def _never_stepped(folder: Path) -> bool:
@@ -169,9 +161,7 @@ def claimed(folder: Path) -> Iterator[None]:
     try:
         lock = FileLock(folder / _LOCK_FILE).acquire(blocking=False)
     except Timeout:
-        raise InputError(
-            f"Another training is using {folder}. Wait for it, or choose another --out."
-        ) from None
+        raise InputError(f"Another training is using {folder}. Wait for it, or choose another --out.") from None
     with lock:
         for leftover in folder.glob(f"{STAGING_PREFIX}*"):
             shutil.rmtree(leftover, ignore_errors=True)

@@ -63,9 +63,7 @@ def in_turns(calls: dict[str, Call], rounds: int) -> dict[str, float]:
 def table(title: str, columns: dict[str, dict[str, float]], style: str, mean: bool = False) -> None:
     labels = list(next(iter(columns.values())))
     if mean:
-        means = {
-            label: statistics.geometric_mean(column[label] for column in columns.values()) for label in labels
-        }
+        means = {label: statistics.geometric_mean(column[label] for column in columns.values()) for label in labels}
         columns = columns | {"geometric mean": means}
     print(f"\n| {title} | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
     for label in labels:
@@ -84,26 +82,18 @@ def same_work(model: Any, **options: Any) -> specs.ModelSpec:
         "validation_split": 0,
         "max_rows": None,
     }
-    return specs.get_spec(
-        model, "tuned" if model is OWN_SPEC else "classic", **plain, schedule="constant", **options
-    )
+    return specs.get_spec(model, "tuned" if model is OWN_SPEC else "classic", **plain, schedule="constant", **options)
 
 
-def race(
-    cases: dict[str, tuple[specs.ModelSpec, int]], stacks: tuple[str, ...], given: argparse.Namespace
-) -> None:
+def race(cases: dict[str, tuple[specs.ModelSpec, int]], stacks: tuple[str, ...], given: argparse.Namespace) -> None:
     speeds, setups = {}, {}
     with processes(stacks) as (calls, imports):
         for label, (spec, rows) in cases.items():
             setups[label] = {}
             for stack, call in calls.items():
                 cast = specs.get_spec(spec, precision="auto" if stack.endswith("auto") else "float32")
-                setups[label][stack] = call(
-                    contestant.prepare_training, stack, cast, rows, given.data, given.device
-                )
-            speeds[label] = {
-                stack: rows / 1000 / seconds for stack, seconds in in_turns(calls, given.rounds).items()
-            }
+                setups[label][stack] = call(contestant.prepare_training, stack, cast, rows, given.data, given.device)
+            speeds[label] = {stack: rows / 1000 / seconds for stack, seconds in in_turns(calls, given.rounds).items()}
         memory = {stack: call(peak_memory_mb) / 1000 for stack, call in calls.items()}
 
     def ratios(speed: dict[str, float]) -> dict[str, float]:
@@ -147,8 +137,7 @@ def gpu(given: argparse.Namespace) -> None:
 def quality(given: argparse.Namespace) -> None:
     """The tuned recipe gets ever longer budgets, each in a new process, until it reaches the classic score."""
     print(
-        "\n| Model | Side | Classic seconds | Score | Our seconds | Score | Epochs | Sooner |\n|---|---|"
-        + "--:|" * 6
+        "\n| Model | Side | Classic seconds | Score | Our seconds | Score | Epochs | Sooner |\n|---|---|" + "--:|" * 6
     )
     for name, score, sign in (
         ("shallow_ae", "mse", -1),
@@ -157,9 +146,7 @@ def quality(given: argparse.Namespace) -> None:
     ):
         for side, usual in USUAL.items():
             with processes([usual]) as (calls, _):
-                slow, goal = calls[usual](
-                    contestant.classic_run, usual, specs.get_spec(name, "classic"), given.data
-                )
+                slow, goal = calls[usual](contestant.classic_run, usual, specs.get_spec(name, "classic"), given.data)
             for epochs, rows in (
                 (1, 30_000),
                 (1, 45_000),
@@ -176,9 +163,7 @@ def quality(given: argparse.Namespace) -> None:
                 if reached := sign * ours[score] >= sign * goal[score]:
                     break
             figures = (f"{slow:.1f}", f"{goal[score]:.4g}", f"{fast:.2f}", f"{ours[score]:.4g}")
-            outcome = (
-                f"{epochs * (rows or 60_000) / 60_000:g} | {slow / fast:.1f}×" if reached else "| not reached"
-            )
+            outcome = f"{epochs * (rows or 60_000) / 60_000:g} | {slow / fast:.1f}×" if reached else "| not reached"
             print(f"| {name} | {side} | {' | '.join(figures)} | {outcome} |", flush=True)
 
 
@@ -188,9 +173,7 @@ def prediction(given: argparse.Namespace) -> None:
         for name in MAIN_MODELS:
             for stack, call in calls.items():
                 call(contestant.prepare_prediction, stack, same_work(name), given.data)
-            many[name] = {
-                stack: 1000 * seconds for stack, seconds in in_turns(calls, 2 * given.rounds + 1).items()
-            }
+            many[name] = {stack: 1000 * seconds for stack, seconds in in_turns(calls, 2 * given.rounds + 1).items()}
         del calls["onnxruntime"]
         for name in MAIN_MODELS:
             for stack, call in calls.items():
@@ -199,8 +182,7 @@ def prediction(given: argparse.Namespace) -> None:
     for title, times in (("Milliseconds for 10,000 images", many), ("Microseconds for one image", one)):
         table(title, times, ",.0f")
         gains = {
-            name: {side: t[usual] / t[f"ours-{side}"] for side, usual in USUAL.items()}
-            for name, t in times.items()
+            name: {side: t[usual] / t[f"ours-{side}"] for side, usual in USUAL.items()} for name, t in times.items()
         }
         table("Plain / ours", gains, ".2f", mean=True)
 
@@ -225,9 +207,7 @@ def memory(given: argparse.Namespace) -> None:
 SECTIONS = {section.__name__: section for section in (training, shapes, quality, prediction, memory, gpu)}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="+", choices=SECTIONS)
     parser.add_argument("--data", default="mnist", help="MNIST, by name or as a folder")
     parser.add_argument("--rounds", type=int, default=3)

@@ -12,9 +12,7 @@ from model_specs.plan import Chain, Node
 
 STOCK: dict[str, Callable[[Node[Any]], keras.Layer]] = {
     "dense": lambda node: layers.Dense(node.layer.width),
-    "conv": lambda node: layers.Conv2D(
-        node.layer.width, node.layer.kernel, node.layer.stride, node.layer.padding
-    ),
+    "conv": lambda node: layers.Conv2D(node.layer.width, node.layer.kernel, node.layer.stride, node.layer.padding),
     "conv_transpose": lambda node: layers.Conv2DTranspose(
         node.layer.width, node.layer.kernel, node.layer.stride, node.layer.padding
     ),
@@ -50,9 +48,7 @@ class Sparse(keras.Layer):
     def call(self, code: Any, training: bool = False) -> Any:
         if training:
             on, mean = self.target, ops.clip(ops.mean(code, axis=0), 1e-6, 1 - 1e-6)
-            self.add_loss(
-                self.weight * ops.sum(on * ops.log(on / mean) + (1 - on) * ops.log((1 - on) / (1 - mean)))
-            )
+            self.add_loss(self.weight * ops.sum(on * ops.log(on / mean) + (1 - on) * ops.log((1 - on) / (1 - mean))))
         return code
 
 
@@ -84,9 +80,7 @@ def build(spec: ModelSpec) -> keras.Model:
             kept.append(layer)
             if goal.l2 and hasattr(layer, "use_bias"):
                 layer.kernel_regularizer = keras.regularizers.L2(goal.l2 / 2)
-    return keras.Sequential(
-        [keras.Input((int(np.prod(spec.input_shape)),) if flat else spec.input_shape), *kept]
-    )
+    return keras.Sequential([keras.Input((int(np.prod(spec.input_shape)),) if flat else spec.input_shape), *kept])
 
 
 class Plain:

@@ -11,7 +11,8 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from model_specs import ModelSpec
 from model_specs.plan import Chain, Node
-from torch_models.layout import channels_first, channels_last, native_shape
+from model_specs.record import channels_first_shape
+from torch_models.layout import channels_first, channels_last
 
 
 def _conv(kind: Any) -> Callable[[Node[Any]], nn.Module]:
@@ -31,7 +32,7 @@ STOCK: dict[str, Callable[[Node[Any]], nn.Module]] = {
     "global_avg_pool": lambda node: nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()),
     "upsample": lambda node: nn.Upsample(scale_factor=node.layer.factor, mode=node.layer.mode),
     "flatten": lambda node: nn.Flatten(),
-    "reshape": lambda node: nn.Unflatten(1, native_shape(node.output_shape)),
+    "reshape": lambda node: nn.Unflatten(1, channels_first_shape(node.output_shape)),
     "batch_norm": lambda node: nn.BatchNorm2d(node.input_shape[-1]),
     "dropout": lambda node: nn.Dropout(node.layer.rate),
     "activation": lambda node: {"relu": nn.ReLU, "elu": nn.ELU, "sigmoid": nn.Sigmoid}[node.layer.function](),
@@ -66,13 +67,10 @@ class Net(nn.Module):
         if goal.sparsity_weight:
             on, mean = goal.sparsity_target, code.mean(0).clamp(1e-6, 1 - 1e-6)
             extra.append(
-                goal.sparsity_weight
-                * (on * (on / mean).log() + (1 - on) * ((1 - on) / (1 - mean)).log()).sum()
+                goal.sparsity_weight * (on * (on / mean).log() + (1 - on) * ((1 - on) / (1 - mean)).log()).sum()
             )
         if goal.l2:
-            extra.append(
-                goal.l2 / 2 * sum(weight.square().sum() for weight in self.parameters() if weight.ndim > 1)
-            )
+            extra.append(goal.l2 / 2 * sum(weight.square().sum() for weight in self.parameters() if weight.ndim > 1))
         measure = F.binary_cross_entropy if self.loss_name == "bce" else F.mse_loss
         return sum(extra, measure(self.back(code), x, reduction="sum") / len(x))
 
@@ -83,9 +81,7 @@ class Plain:
         self.stack, self.spec, self.device, self.model = stack, spec, device, Net(spec).to(device)
         compiled, recipe = stack == "torch-compile", spec.recipe
         self.loss = torch.compile(self.model.loss) if compiled else self.model.loss
-        kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}[
-            recipe.optimizer
-        ]
+        kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}[recipe.optimizer]
         self.optimizer = kind(
             self.model.parameters(),
             recipe.learning_rate,
@@ -104,9 +100,7 @@ class Plain:
             if self.stack == "torch-loader":
                 batches: Any = DataLoader(TensorDataset(x, labels), size, shuffle=True)
             else:
-                batches = (
-                    (x[rows], labels[rows]) for rows in torch.randperm(len(x), device=self.device).split(size)
-                )
+                batches = ((x[rows], labels[rows]) for rows in torch.randperm(len(x), device=self.device).split(size))
             for inputs, truth in batches:
                 self.optimizer.zero_grad()
                 loss = self.loss(inputs.to(self.device), truth.to(self.device))
@@ -131,13 +125,10 @@ class Plain:
                 [n for n in nodes[number + 1 : number + 3] if n.layer.type == "reshape"],
             )
             if before.layer.type == "flatten":
-                kernel = channels_last(kernel.view(-1, *native_shape(before.input_shape))).flatten(1)
+                kernel = channels_last(kernel.view(-1, *channels_first_shape(before.input_shape))).flatten(1)
             if after:
                 order = (
-                    torch.arange(len(bias))
-                    .view(native_shape(after[0].output_shape))
-                    .permute(1, 2, 0)
-                    .flatten()
+                    torch.arange(len(bias)).view(channels_first_shape(after[0].output_shape)).permute(1, 2, 0).flatten()
                 )
                 kernel, bias = kernel[order], bias[order]
             weights += [(kernel.T if kernel.ndim == 2 else kernel.permute(2, 3, 1, 0)).numpy(), bias.numpy()]

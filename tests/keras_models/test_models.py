@@ -19,9 +19,7 @@ def test_fit_lowers_the_whole_objective(name):
     twin, y = keras_models.create(name, input_shape=SHAPE), Y if name == "cnn" else None
     terms = {term: float(value) for term, value in twin.loss_terms(X, y).items()}
     twin.compile(optimizer="adam")
-    assert twin.evaluate(X, y, verbose=0, return_dict=True) == pytest.approx(
-        terms | {"loss": sum(terms.values())}
-    )
+    assert twin.evaluate(X, y, verbose=0, return_dict=True) == pytest.approx(terms | {"loss": sum(terms.values())})
     history = twin.fit(X, y, epochs=8, verbose=0).history
     assert history.keys() == {"loss", *terms}
     assert twin.evaluate(X, y, verbose=0, return_dict=True)["loss"] < sum(terms.values())
@@ -65,9 +63,7 @@ def test_frozen_layers_stay_and_a_keras_file_keeps_everything(tmp_path):
         verbose=0,
         callbacks=[keras.callbacks.ModelCheckpoint(tmp_path / "twin.keras")],
     )
-    moved = {
-        name.partition(".")[0] for name, w in to_checkpoint(twin).weights.items() if (w != before[name]).any()
-    }
+    moved = {name.partition(".")[0] for name, w in to_checkpoint(twin).weights.items() if (w != before[name]).any()}
     assert moved == {name.partition(".")[0] for name in before} - {"conv_1", "batch_norm_1"}
 
     loaded = keras.saving.load_model(tmp_path / "twin.keras")
@@ -99,10 +95,7 @@ def test_wrong_inputs_are_named():
 
 
 def test_it_imports_no_torch():
-    assert (
-        python("import sys, keras_models; keras_models.create('cnn'); print('torch' in sys.modules)")
-        == "False"
-    )
+    assert python("import sys, keras_models; keras_models.create('cnn'); print('torch' in sys.modules)") == "False"
 
 
 @pytest.mark.parametrize("backend", ["jax", "torch"])
@@ -115,3 +108,21 @@ def test_fit_on_another_back_end(backend):
     )
     start = float(sum(keras_models.create(EVERYTHING).loss_terms(images(8)).values()))
     assert 0 < float(python(code, KERAS_BACKEND=backend)) < start
+
+
+def test_losses_and_metrics_given_by_name_know_of_the_logits():
+    twin, x = keras_models.create("perceptron"), images(40, (2,)) - 0.5
+    twin.set_weights([np.array([[0.3], [0]]), np.zeros(1)])
+    twin.compile("adam", "binary_crossentropy", metrics=["accuracy"])
+    scores = twin.evaluate(x, (x[:, 0] > 0).astype(int), verbose=0, return_dict=True)
+    assert scores["accuracy"] == 1
+    assert scores["loss"] == pytest.approx(np.log1p(np.exp(-0.3 * np.abs(x[:, 0]))).mean())
+    with pytest.raises(specs.InputError, match="from_logits=True"):
+        twin.compile("adam", keras.losses.BinaryCrossentropy())
+    with pytest.raises(specs.InputError, match="y runs from 1 to 2"):
+        twin.fit(x, np.arange(40) % 2 + 1)
+
+
+def test_a_clone_starts_as_a_new_model():
+    twin = keras_models.create(EVERYTHING, seed=3)
+    assert widest_gap(to_checkpoint(keras.models.clone_model(twin)).weights, to_checkpoint(twin).weights) == 0

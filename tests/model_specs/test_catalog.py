@@ -26,9 +26,7 @@ def test_parameter_counts(name):
 
 
 def test_the_vae_grows_as_the_textbook_one():
-    sides = [
-        node.output_shape[0] for node in get_spec("conv_vae").parts["decoder"] if len(node.output_shape) == 3
-    ]
+    sides = [node.output_shape[0] for node in get_spec("conv_vae").parts["decoder"] if len(node.output_shape) == 3]
     assert list(dict.fromkeys(sides)) == [3, 6, 12, 14, 28]
 
 
@@ -39,9 +37,7 @@ def test_the_vae_gives_back_any_shape(shape, depth):
 
 
 def test_options_change_the_hidden_layers():
-    spec = get_spec(
-        "mlp", input_shape=20, widths=[8, 4], activation="tanh", dropout=0.1, batch_norm=True, classes=3
-    )
+    spec = get_spec("mlp", input_shape=20, widths=[8, 4], activation="tanh", dropout=0.1, batch_norm=True, classes=3)
     stage = ["dense", "batch_norm", "tanh", "dropout"]
     assert [node.name.rpartition("_")[0] for node in spec.nodes] == [*stage, *stage, "dense"]
     assert spec.parameter_count == (20 * 8 + 2 * 8) + (8 * 4 + 2 * 4) + (4 * 3 + 3)  # no bias before a norm
@@ -76,3 +72,13 @@ def test_options_come_after_the_recipes_own_changes():
 def test_mistakes_are_named(name, options, message):
     with pytest.raises(InputError, match=message):
         get_spec(name, **options)
+
+
+def test_an_option_outlasts_a_recipe_that_is_chosen_later():
+    assert get_spec(get_spec("cnn", label_smoothing=0.3), "tuned").objective.label_smoothing == 0.3
+
+
+def test_another_optimizer_does_not_inherit_the_rate_and_the_decay():
+    recipe = get_spec("conv_vae", optimizer="rmsprop").recipe
+    assert (recipe.learning_rate, recipe.weight_decay) == (1e-3, 0)
+    assert get_spec("conv_vae", optimizer="rmsprop", learning_rate=0.5).recipe.learning_rate == 0.5

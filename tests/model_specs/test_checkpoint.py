@@ -40,13 +40,15 @@ def test_a_file_is_replaced_only_when_asked(path):
 
 
 def test_a_new_head_keeps_the_rest_and_drops_the_names():
-    named = Preprocessing(kind="table", shape=(4,), class_names=("cat", "dog"))
+    named = Preprocessing(kind="table", shape=(4,), class_names=("cat", "dog"), background="dark")
     trained = Checkpoint(SMALL.spec, {name: weight + 1 for name, weight in SMALL.weights.items()}, named)
     for classes in (2, 5):
         changed = trained.with_new_head(classes)
         assert (changed.weights["dense_1.kernel"] == trained.weights["dense_1.kernel"]).all()
         assert changed.weights["dense_2.bias"].tolist() == [0] * classes
-        assert changed.preprocessing.class_names is None
+        assert (changed.preprocessing.class_names, changed.preprocessing.background) == (None, None)
+    renamed = trained.with_new_head(["b", "a", "c"])
+    assert (renamed.spec.class_count, renamed.preprocessing.class_names) == (3, ("b", "a", "c"))
 
 
 def test_truncated_foreign_and_newer_files(path, monkeypatch):
@@ -85,9 +87,7 @@ def test_a_header_that_declares_too_much(path):
 def test_a_damaged_file_is_read_whole_or_refused(path, data):
     content = bytearray(path.read_bytes())
     for _ in range(data.draw(st.integers(1, 3))):
-        content[data.draw(st.integers(0, len(content) - 1))] = data.draw(
-            st.sampled_from(b'09"{}[],:-ae\0\xff')
-        )
+        content[data.draw(st.integers(0, len(content) - 1))] = data.draw(st.sampled_from(b'09"{}[],:-ae\0\xff'))
     damaged = path.with_name("damaged.safetensors")
     damaged.write_bytes(content)
     with suppress(InputError):

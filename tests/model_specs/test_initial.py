@@ -48,3 +48,8 @@ def test_biases_start_from_the_data():
     np.testing.assert_allclose(weights["dense_2.bias"], logit(x.mean(axis=0).ravel()), atol=1e-5)
     with pytest.raises(InputError, match=r"0\.\.1"):
         initial_weights(get_spec("sparse_ae"), 0, x * 255)
+
+
+def test_colour_data_in_the_wrong_layout_is_refused():
+    with pytest.raises(InputError, match="channels last"):
+        initial_weights(get_spec("sparse_ae", input_shape=(8, 8, 3)), 0, images(4, (3, 8, 8)))

@@ -74,7 +74,5 @@ def test_a_damaged_file_is_read_or_refused(tmp_path, data):
     start = data.draw(st.integers(0, len(text)))
     patch = data.draw(st.binary(max_size=3) | st.sampled_from([b"0", b"-1", b"9" * 30, b"[]", b"{}", b"nan"]))
     with suppress(InputError):
-        spec = read_spec(
-            written(tmp_path, text[:start] + patch + text[start + data.draw(st.integers(0, 12)) :])
-        )
+        spec = read_spec(written(tmp_path, text[:start] + patch + text[start + data.draw(st.integers(0, 12)) :]))
         assert spec.parameter_count > 0

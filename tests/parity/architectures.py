@@ -25,9 +25,7 @@ def convolutions(kind):
         "padding": paddings,
         "activation": activations,
     }
-    return st.builds(kind, **common, stride=pairs(3), bias=st.booleans()) | st.builds(
-        kind, **common, dilation=pairs(3)
-    )
+    return st.builds(kind, **common, stride=pairs(3), bias=st.booleans()) | st.builds(kind, **common, dilation=pairs(3))
 
 
 def pools(kind):

@@ -64,26 +64,20 @@ def test_mean_for_sum(monkeypatch):
 
 def misplaced_bracket(goal, found, log):
     wanted = goal.sparsity_target
-    return goal.sparsity_weight * (
-        wanted * log(wanted / found) + (1 - wanted) * log(1 - wanted) / (1 - found)
-    )
+    return goal.sparsity_weight * (wanted * log(wanted / found) + (1 - wanted) * log(1 - wanted) / (1 - found))
 
 
 def test_misplaced_bracket_in_kl(monkeypatch):
     def log(value):
         return torch.as_tensor(value, dtype=torch.float64).log()
 
-    monkeypatch.setattr(
-        losses, "sparsity", lambda goal, code, _: misplaced_bracket(goal, code.mean(0), log).sum()
-    )
+    monkeypatch.setattr(losses, "sparsity", lambda goal, code, _: misplaced_bracket(goal, code.mean(0), log).sum())
     assert first_failure("sparse_ae") == ("loss terms, float32", "sparsity")
 
 
 def test_a_fault_that_both_sides_share(monkeypatch):
     monkeypatch.setattr(losses, "kl", lambda goal, mean, *_: mean.square().sum())
-    monkeypatch.setattr(
-        "keras_models.losses.kl", lambda goal, mean, *_: keras.ops.sum(keras.ops.square(mean))
-    )
+    monkeypatch.setattr("keras_models.losses.kl", lambda goal, mean, *_: keras.ops.sum(keras.ops.square(mean)))
     assert first_failure("conv_vae") == ("loss terms against NumPy", "Keras kl")
 
 
@@ -124,9 +118,7 @@ def test_a_late_fault_is_traced_to_its_step(monkeypatch):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_loss_that_overflows(monkeypatch):
     def naive(spec, logits, target):
-        return -(target * logits.sigmoid().log() + (1 - target) * (1 - logits.sigmoid()).log()).sum() / len(
-            logits
-        )
+        return -(target * logits.sigmoid().log() + (1 - target) * (1 - logits.sigmoid()).log()).sum() / len(logits)
 
     monkeypatch.setattr(losses, "error", naive)
     assert first_failure("shallow_ae") == ("finite on extreme inputs", "PyTorch, saturated")

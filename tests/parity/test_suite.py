@@ -62,9 +62,7 @@ def test_every_optimizer_and_schedule(recipe):
 
 
 def test_a_run_that_magnifies_rounding_is_unstable_and_no_difference():
-    report = parity.check(
-        "mlp", input_shape=(20,), optimizer="rmsprop", learning_rate=0.05, schedule="constant"
-    )
+    report = parity.check("mlp", input_shape=(20,), optimizer="rmsprop", learning_rate=0.05, schedule="constant")
     assert report.summary()[LOCKSTEP].status == "unstable"
     assert report.ok
     assert not report.complete

@@ -65,17 +65,14 @@ def test_conv_vae():
 
     posterior = distributions.Normal(mean, (log_variance / 2).exp())
     expected = {
-        "reconstruction": F.binary_cross_entropy(decode(mean + posterior.scale * noise), x, reduction="sum")
-        / 3,
+        "reconstruction": F.binary_cross_entropy(decode(mean + posterior.scale * noise), x, reduction="sum") / 3,
         "kl": distributions.kl_divergence(posterior, distributions.Normal(0, 1)).sum(1).mean(),
     }
     assert_same(net(x), decode(mean))
     assert_same(net.encode(x), mean)
     terms = net.train().loss_terms(x, noise={"latent": noise})
     assert_same(terms, expected)
-    assert_same(
-        *(torch.autograd.grad(sum(found.values()), list(net.parameters())) for found in (terms, expected))
-    )
+    assert_same(*(torch.autograd.grad(sum(found.values()), list(net.parameters())) for found in (terms, expected)))
 
 
 def test_sparse_ae():
@@ -102,9 +99,7 @@ def test_a_large_float32_product_and_its_gradient():
     layer, x = torch_models.create("mlp").layers.dense_1, pixels(64, 784).float().requires_grad_()
     outputs = layer(x), F.linear(x, layer.weight, layer.bias)
     torch.testing.assert_close(*outputs)
-    gradients = (
-        torch.autograd.grad(output.square().mean(), [x, layer.weight, layer.bias]) for output in outputs
-    )
+    gradients = (torch.autograd.grad(output.square().mean(), [x, layer.weight, layer.bias]) for output in outputs)
     torch.testing.assert_close(*gradients)
 
 

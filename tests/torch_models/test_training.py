@@ -36,24 +36,19 @@ def test_steps_are_those_of_torch_optim(name, schedule):
         "learning_rate": 0.01,
         "weight_decay": 0.1,
         "clip_norm": 0.5,
+        "warmup": 0.3,
     }
-    start = Checkpoint.fresh(
-        "mlp", input_shape=5, widths=4, batch_norm=True, momentum=0.9 * (name == "sgd"), **recipe
-    )
+    start = Checkpoint.fresh("mlp", input_shape=5, widths=4, batch_norm=True, momentum=0.9 * (name == "sgd"), **recipe)
     x, y, rows = images(STEPS * 4, (5,)), np.arange(STEPS * 4) % 10, np.arange(STEPS * 4).reshape(STEPS, 4)
     trainer = Trainer(start, "float64", "cpu")
-    trainer.run(
-        Block(x, y, rows, {}, np.array([start.spec.recipe.rate(step, STEPS) for step in range(STEPS)]), 0)
-    )
+    trainer.run(Block(x, y, rows, {}, np.array([start.spec.recipe.rate(step, STEPS) for step in range(STEPS)]), 0))
 
     net = from_checkpoint(start, "float64").train()
     optimizer = OPTIMIZERS[name](net.parameters())
     scheduler = SCHEDULES[schedule](optimizer)
     for batch in rows:
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(
-            net(torch.tensor(x[batch]).double()), torch.tensor(y[batch])
-        ).backward()
+        torch.nn.functional.cross_entropy(net(torch.tensor(x[batch]).double()), torch.tensor(y[batch])).backward()
         torch.nn.utils.clip_grad_norm_(net.parameters(), 0.5)
         optimizer.step()
         scheduler.step()

@@ -30,9 +30,7 @@ def folder(tmp_path_factory):
     """iris.csv with a classifier's run, and images.npy with a VAE."""
     folder, iris = tmp_path_factory.mktemp("using"), load_iris(as_frame=True)
     iris.data.assign(species=iris.target_names[iris.target]).to_csv(folder / "iris.csv", index=False)
-    twinzoo.train(
-        "mlp", folder / "iris.csv", out=folder / "run", epochs=40, framework="torch", progress=False
-    )
+    twinzoo.train("mlp", folder / "iris.csv", out=folder / "run", epochs=40, framework="torch", progress=False)
     spec = ModelSpec(kind="vae", input_shape=(8, 8, 1), latent_dim=3, encoder=(Dense(),), decoder=(Dense(),))
     torch_models.save(torch_models.create(spec), folder / "vae.safetensors")
     images = np.full((12, 8, 8), 0.5)
@@ -77,9 +75,7 @@ def test_reconstruct_lists_the_odd_image_first(folder, tmp_path):
 
 
 def test_sample_draws_a_grid(folder, tmp_path):
-    assert (
-        facts("sample", folder / "vae.safetensors", "--count", 9, "--out", tmp_path / "new.png")["count"] == 9
-    )
+    assert facts("sample", folder / "vae.safetensors", "--count", 9, "--out", tmp_path / "new.png")["count"] == 9
     assert Image.open(tmp_path / "new.png").size == (3 * 8 + 2, 3 * 8 + 2)
 
 

@@ -24,9 +24,7 @@ def test_scikit_learns_checks(estimator, framework):
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_a_search_over_a_pipeline(framework):
     x, y = load_wine(return_X_y=True, as_frame=True)
-    pipeline = make_pipeline(
-        Autoencoder(framework="torch", epochs=100), Classifier(framework=framework, **QUICK)
-    )
+    pipeline = make_pipeline(Autoencoder(framework="torch", epochs=100), Classifier(framework=framework, **QUICK))
     search = RandomizedSearchCV(
         pipeline, {"classifier__learning_rate": [1e-9, 0.03]}, n_iter=2, cv=2, error_score="raise"
     )

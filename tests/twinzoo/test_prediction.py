@@ -152,9 +152,7 @@ def test_images_get_their_errors_and_a_picture(vae, images, tmp_path):
 
 
 def test_the_odd_row_of_a_table_ranks_first_though_its_column_is_tiny(sensors, tmp_path):
-    run = twinzoo.train(
-        "shallow_ae", sensors, activation="elu", epochs=200, framework="torch", progress=False
-    )
+    run = twinzoo.train("shallow_ae", sensors, activation="elu", epochs=200, framework="torch", progress=False)
     found = twinzoo.reconstruct(run, sensors, out=tmp_path / "errors.csv")
     assert found.ids[found.worst(1)[0]] == "r7"
     table = pd.read_csv(tmp_path / "errors.csv", index_col="id")

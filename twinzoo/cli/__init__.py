@@ -61,9 +61,7 @@ def _with_plain_errors(command: Callable[..., None]) -> Callable[..., None]:
             _stop(f"Error: {error}", 3)
         except KeyboardInterrupt as error:
             hint = " Add --resume to go on." if command is models.train else ""
-            _stop(
-                f"Stopped.{hint}", 128 + (signal.SIGTERM if isinstance(error, Terminated) else signal.SIGINT)
-            )
+            _stop(f"Stopped.{hint}", 128 + (signal.SIGTERM if isinstance(error, Terminated) else signal.SIGINT))
 
     return guarded
 

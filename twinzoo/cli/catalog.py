@@ -1,6 +1,5 @@
 """`list` and `show`. Neither imports a framework."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -35,9 +34,7 @@ def list_models(as_json: shared.Json = False) -> None:
 
 
 def show(
-    model: Annotated[
-        str, typer.Argument(metavar="MODEL", help="A catalog name, a spec file or a trained model.")
-    ],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A catalog name, a spec file or a trained model.")],
     settings: shared.Settings = None,
     toml: Annotated[bool, typer.Option("--toml", help="Print it as a spec file to start from.")] = False,
     as_json: shared.Json = False,
@@ -45,16 +42,17 @@ def show(
     """Show a model's layers, objective and recipes."""
     from rich.table import Table
 
-    from model_specs import CATALOG, get_spec, to_toml
+    from model_specs import get_spec, to_toml
+    from model_specs.options import ModelSource, is_checkpoint
     from model_specs.record import show_shape
 
-    source, origin = model, {}
-    if model not in CATALOG and Path(model).suffix != ".toml":
-        from model_specs.checkpoint import Checkpoint, is_checkpoint  # imports NumPy
+    source: ModelSource = model
+    origin = {}
+    if is_checkpoint(model):
+        from model_specs.checkpoint import Checkpoint  # imports NumPy
 
-        if is_checkpoint(model):
-            stored = Checkpoint.read(model)
-            source, origin = stored.spec, stored.origin  # type: ignore[assignment]
+        stored = Checkpoint.read(model)
+        source, origin = stored.spec, stored.origin
     spec = get_spec(source, **shared.parse_settings(settings))
     if toml:
         print(to_toml(spec), end="")
@@ -62,9 +60,7 @@ def show(
 
     table = Table("layer", "output", "parameters", "settings", box=None)
     for node in spec.nodes:
-        shown = node.layer.model_dump(
-            exclude={"activation", "function", "layers", "shortcut"}, exclude_defaults=True
-        )
+        shown = node.layer.model_dump(exclude={"activation", "function", "layers", "shortcut"}, exclude_defaults=True)
         shown.pop("type")
         table.add_row(
             node.name,
@@ -73,9 +69,7 @@ def show(
             _pairs(shown),
         )
     lines = {
-        "objective": _pairs(
-            {"loss": spec.loss} | spec.objective.model_dump(exclude_defaults=True, exclude={"loss"})
-        ),
+        "objective": _pairs({"loss": spec.loss} | spec.objective.model_dump(exclude_defaults=True, exclude={"loss"})),
         **{
             f"{name} recipe": _pairs(
                 recipe.model_dump(include=_RECIPE_BASICS) | recipe.model_dump(exclude_defaults=True)
@@ -85,9 +79,7 @@ def show(
         },
         "trained": _pairs(origin),
     }
-    layers = [
-        {"name": n.name, "output_shape": n.output_shape, "parameters": n.parameter_count} for n in spec.nodes
-    ]
+    layers = [{"name": n.name, "output_shape": n.output_shape, "parameters": n.parameter_count} for n in spec.nodes]
     facts = {"name": spec.name, "kind": spec.kind, "parameters": spec.parameter_count, "layers": layers}
     shared.emit(
         as_json,

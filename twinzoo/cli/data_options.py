@@ -30,9 +30,7 @@ READING_OPTIONS = {
     "id_column": _option("--id-column", "The column that names the rows, or none."),
     "ignore": _option("--ignore", "Columns to leave out, with commas between them."),
     "kind": _option("--kind", "What flat rows are.", metavar="image|table"),
-    "shape": _option(
-        "--shape", "The image that a flat row holds.", Any, parser=_parse_shape, metavar="H,W[,C]"
-    ),
+    "shape": _option("--shape", "The image that a flat row holds.", Any, parser=_parse_shape, metavar="H,W[,C]"),
     "pixel_max": _option("--pixel-max", "The stored value that stands for white.", float | None),
     "polarity": _option("--polarity", "Whether to invert images.", metavar="auto|keep|invert"),
     "header": _option("--header/--no-header", "Whether a CSV file has column names.", bool | None),

@@ -21,16 +21,12 @@ def train(
     settings: shared.Settings = None,
     epochs: Annotated[int | None, typer.Option(help="Passes over the data.")] = None,
     batch_size: Annotated[int | None, typer.Option(help="Rows a step, over all workers.")] = None,
-    seed: Annotated[
-        int | None, typer.Option(help="Gives weights, split, order and noise; 0 by default.")
-    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Gives weights, split, order and noise; 0 by default.")] = None,
     validation_split: Annotated[float | None, typer.Option(help="The share of rows held out.")] = None,
     precision: Annotated[str | None, typer.Option(metavar="auto|float64|float32|bfloat16")] = None,
     device: shared.Device = "auto",
     workers: Annotated[int, typer.Option(help="Processes on this machine that share each batch.")] = 1,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Go on with the run in --out, on either side.")
-    ] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out, on either side.")] = False,
     overwrite: shared.Overwrite = False,
     as_json: shared.Json = False,
 ) -> None:
@@ -43,10 +39,10 @@ def train(
         "validation_split": validation_split,
         "precision": precision,
     }
-    options = shared.parse_settings(settings) | {
+    options: dict[str, Any] = shared.parse_settings(settings) | {
         key: value for key, value in flags.items() if value is not None
     }
-    job = {
+    job: dict[str, Any] = {
         "framework": framework,
         "out": out,
         "recipe": recipe,
@@ -56,10 +52,8 @@ def train(
     }
     job |= {"resume": resume, "overwrite": overwrite, "reading": reading}
     for key in options.keys() & {*job, "model", "data", "progress", "on_epoch"}:
-        raise twinzoo.InputError(
-            f"{key} is not a setting of the model. See twinzoo train --help for its flag."
-        )
-    run = twinzoo.train(model, data, **job, **options)  # type: ignore[arg-type]
+        raise twinzoo.InputError(f"{key} is not a setting of the model. See twinzoo train --help for its flag.")
+    run = twinzoo.train(model, data, **job | options)
     if Worker.under_torchrun().rank or Worker.under_tf_config().rank:
         return
     facts = {"run": out, "model": run.spec.name, **run.checkpoint.origin, "epochs": len(run.history)}
@@ -118,9 +112,7 @@ def export(
 def parity(
     models: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[MODEL ...]", help="Names, spec files or trained models; the catalog by default."
-        ),
+        typer.Argument(metavar="[MODEL ...]", help="Names, spec files or trained models; the catalog by default."),
     ] = None,
     steps: Annotated[int, typer.Option(min=0, help="Optimizer steps in lockstep.")] = 200,
     device: shared.Device = "auto",

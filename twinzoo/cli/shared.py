@@ -11,16 +11,12 @@ from model_specs.errors import InputError
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A catalog name or a spec file.")]
 Ref = Annotated[str, typer.Argument(metavar="REF", help="A run folder, a checkpoint or name:dataset.")]
-Framework = Annotated[
-    str | None, typer.Option(metavar="keras|torch", help="The side to run on; torch by default.")
-]
+Framework = Annotated[str | None, typer.Option(metavar="keras|torch", help="The side to run on; torch by default.")]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]|mps", help="Where to run.")]
 Recipe = Annotated[str | None, typer.Option(metavar="tuned|classic", help="The recipe; tuned by default.")]
 Settings = Annotated[
     list[str] | None,
-    typer.Option(
-        "--set", metavar="KEY=VALUE", help="Change the model, its objective or its recipe. Repeatable."
-    ),
+    typer.Option("--set", metavar="KEY=VALUE", help="Change the model, its objective or its recipe. Repeatable."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
@@ -35,11 +31,12 @@ def parse_settings(settings: list[str] | None) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in setting.partition("="))
         if not (key and equals):
             raise InputError(f"--set takes KEY=VALUE, such as latent_dim=16, and got {setting!r}.")
+        listed = "," in text or text.startswith(("(", "["))
         try:
-            listed = "," in text or text.startswith(("(", "["))
             value = tomllib.loads(f"value = [{text.strip('()[]')}]" if listed else f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
-            value = _WORDS.get(text.lower(), text)
+            words = [word.strip() for word in text.strip("()[]").split(",")]
+            value = words if listed else _WORDS.get(text.lower(), text)
         options[key.replace("-", "_")] = value
     return options
 

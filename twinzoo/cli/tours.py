@@ -40,9 +40,7 @@ def demo(
 def bench(
     models: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[MODEL ...]", help="Catalog names or spec files; the four main models by default."
-        ),
+        typer.Argument(metavar="[MODEL ...]", help="Catalog names or spec files; the four main models by default."),
     ] = None,
     settings: shared.Settings = None,
     device: shared.Device = "auto",
@@ -54,9 +52,7 @@ def bench(
     from model_specs.catalog import MAIN_MODELS
 
     results, options = {}, {"device": device} | shared.parse_settings(settings)
-    table = Table(
-        "model", "side", "start-up s", "train /s", "predict /s", "one sample ms", "peak MB", "trains in"
-    )
+    table = Table("model", "side", "start-up s", "train /s", "predict /s", "one sample ms", "peak MB", "trains in")
     for model in models or MAIN_MODELS:
         typer.echo(f"Timing {model} ...", err=True)
         results[model] = twinzoo.bench(model, **options)

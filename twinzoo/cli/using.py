@@ -57,9 +57,7 @@ def encode(
     as_json: shared.Json = False,
 ) -> None:
     """Give each row its code under an autoencoder."""
-    found = twinzoo.encode(
-        ref, data, out=out, framework=framework, device=device, overwrite=overwrite, reading=reading
-    )
+    found = twinzoo.encode(ref, data, out=out, framework=framework, device=device, overwrite=overwrite, reading=reading)
     typer.echo(found.source, err=True)
     count, *shape = found.codes.shape
     shared.emit(as_json, {"count": count, "path": out, "code_shape": shape}, _wrote(out, count, "code"))
@@ -120,9 +118,7 @@ def report(
     as_json: shared.Json = False,
 ) -> None:
     """Write one self-contained page with a model's scores and pictures."""
-    page = twinzoo.report(
-        ref, data, out, framework=framework, device=device, overwrite=overwrite, reading=reading
-    )
+    page = twinzoo.report(ref, data, out, framework=framework, device=device, overwrite=overwrite, reading=reading)
     typer.echo(page.source, err=True)
     facts = {"path": page.path, "pictures": page.pictures} | page.scores
     shared.emit(as_json, facts, f"Wrote {page.path}. Open it in a browser.")

@@ -46,9 +46,7 @@ class Table:
 
     def is_used(self, at: int) -> bool:
         """False for the empty, nameless columns that spreadsheets leave around a table."""
-        return (
-            bool(self.names and self.names[at]) or self.columns[at].dtype.kind != "U" or self.has_values(at)
-        )
+        return bool(self.names and self.names[at]) or self.columns[at].dtype.kind != "U" or self.has_values(at)
 
     def are_alike(self, columns: Sequence[int]) -> bool:
         """Whether the names of these columns differ only in their numbers, as those of pixels do."""

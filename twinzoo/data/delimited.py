@@ -59,9 +59,7 @@ class _TextTable:
     def read(self) -> Table:
         names = self.layout.names
         # Ids stay text, so that 007 and twenty digits come out as they went in.
-        as_text = {
-            at for at, name in enumerate(names or ()) if names_ids(name) or name == self.request.id_column
-        }
+        as_text = {at for at, name in enumerate(names or ()) if names_ids(name) or name == self.request.id_column}
         as_text |= _text_columns(map(self._checked_cells, self.layout.first_rows))
         try:
             matrix, texts = _parse(self._lines, self.layout.delimiter, as_text, self.layout.width)
@@ -97,9 +95,7 @@ class _TextTable:
         width = self.layout.width
         later_lines = "".join(row.cells).partition("\n")[2]
         if later_lines.count(self.layout.delimiter) >= max(1, width - 1):
-            raise InputError(
-                f"{self.path}, line {row.line}: a quotation mark is left open. Close or remove it."
-            )
+            raise InputError(f"{self.path}, line {row.line}: a quotation mark is left open. Close or remove it.")
         if len(row.cells) < width or any(row.cells[width:]):
             raise InputError(
                 f"{self.path}, line {row.line}: the row has {count(len(row.cells), 'value')}, but the table "
@@ -124,10 +120,7 @@ class _TextTable:
         if proves_mark((cell for row in self._records() for cell in row.cells), "."):
             return "."
         line, cell = next(
-            (row.line, cell)
-            for row in self._records()
-            for cell in row.cells
-            if "," in cell and plain_number(cell, ",")
+            (row.line, cell) for row in self._records() for cell in row.cells if "," in cell and plain_number(cell, ",")
         )
         raise InputError(
             f"{self.path}, line {line}: the comma in {cell} could mark decimals or thousands. "

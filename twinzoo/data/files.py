@@ -91,15 +91,11 @@ def _read_archive(path: Path, notes: list[str]) -> dict[SplitName, Part]:
     return _paired(arrays, path, lambda key: Part(f"{path}[{key}]", arrays[key]), notes)
 
 
-def _paired(
-    names: Iterable[str], source: Path, read: Callable[[str], Part], notes: list[str]
-) -> dict[SplitName, Part]:
+def _paired(names: Iterable[str], source: Path, read: Callable[[str], Part], notes: list[str]) -> dict[SplitName, Part]:
     pairs = pair_up(names, source)
     if unused := [name for name in names if not any(name in pair for pair in pairs.values())]:
         notes.append(f"Passed over {listing(unused, 4)}.")
-    return {
-        split: replace(read(x), labels=_as_labels(read(y)) if y else None) for split, (x, y) in pairs.items()
-    }
+    return {split: replace(read(x), labels=_as_labels(read(y)) if y else None) for split, (x, y) in pairs.items()}
 
 
 def _read_file(path: Path, request: Request, notes: list[str]) -> Part:

@@ -56,9 +56,7 @@ def _part(root: Path, folder: Path, files: list[Path]) -> Part:
     folder = _unwrap(folder, files)
     classes = [_subfolder(folder, file) for file in files]
     if any(classes) and not all(classes):
-        raise InputError(
-            f"{files[classes.index(None)]} lies beside the class folders. Move it into one, or away."
-        )
+        raise InputError(f"{files[classes.index(None)]} lies beside the class folders. Move it into one, or away.")
     ids = ["/".join(file.parts[len(root.parts) :]) for file in files]
     labels = np.array(classes) if all(classes) else None
     return Part(str(root), Pictures(files), labels, ids, place=ids.__getitem__)

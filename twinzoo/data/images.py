@@ -52,9 +52,7 @@ class _Decoder:
             image = self._open(row)
             if image.size != (width, height):
                 is_larger = image.width >= width and image.height >= height
-                image = image.resize(
-                    (width, height), Image.Resampling.BOX if is_larger else Image.Resampling.BICUBIC
-                )
+                image = image.resize((width, height), Image.Resampling.BOX if is_larger else Image.Resampling.BICUBIC)
                 resized = True
             pixels = np.atleast_3d(np.asarray(image.convert("L") if channels == 1 else image))
             # Grey pictures are often saved as RGB, so only real colour calls for three channels.
@@ -107,9 +105,7 @@ class _Decoder:
     def _to_bytes(self, image: Image.Image, source: object) -> Image.Image:
         values, white = np.asarray(image, np.float32), self.white or DEEP_WHITE[image.mode[0]]
         if not 0 <= values.min() <= values.max() <= white:
-            raise InputError(
-                f"{source} has pixels outside 0..{white:g}. Name white with {option('pixel_max')}."
-            )
+            raise InputError(f"{source} has pixels outside 0..{white:g}. Name white with {option('pixel_max')}.")
         if image.mode != "F":
             self.deep_peak = max(self.deep_peak, float(values.max()))
         return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))

@@ -111,9 +111,7 @@ def _rows(part: Part, x: np.ndarray, like: Preprocessing | None) -> np.ndarray:
     return x[:, None] if x.ndim == 1 else x
 
 
-def _holds_images(
-    part: Part, x: np.ndarray, values: pixels.Values, request: Request, notes: list[str]
-) -> bool:
+def _holds_images(part: Part, x: np.ndarray, values: pixels.Values, request: Request, notes: list[str]) -> bool:
     if x.ndim > 2:
         if request.kind == "table":
             raise InputError(f"{part.source} is {dimensions(x.shape)}, which is no table.")

@@ -92,9 +92,7 @@ def _targets(part: Part, labels: np.ndarray) -> np.ndarray:
     return labels.astype(np.float64).reshape(len(labels), -1)
 
 
-def _class_names(
-    labelled: list[tuple[Part, np.ndarray]], request: Request, published: ClassNames | None
-) -> ClassNames:
+def _class_names(labelled: list[tuple[Part, np.ndarray]], request: Request, published: ClassNames | None) -> ClassNames:
     known = request.like.class_names if request.like else published
     # An autoencoder only colours its pictures by class, and new classes are what it is asked to spot.
     if known and request.task != "autoencoder":
@@ -139,9 +137,7 @@ def _class_numbers(part: Part, labels: np.ndarray, names: ClassNames) -> np.ndar
     y = np.array(numbers, np.int64)[which]
     if (unknown := np.flatnonzero(y < 0)).size:
         label = _name(labels[unknown[0]])
-        raise part.fault(
-            unknown[0], f"the label {label!r} is not among the training classes: {listing(names)}."
-        )
+        raise part.fault(unknown[0], f"the label {label!r} is not among the training classes: {listing(names)}.")
     return y
 
 

@@ -86,9 +86,7 @@ def _column_names(header: Record, rows: list[Record], delimiter: str) -> tuple[s
     if delimiter == " " and header.cells[0] == "#":
         del names[0]
     # R numbers its rows in a first column, which it leaves out of the header.
-    is_from_r = all(
-        row.extent == len(names) + 1 and row.cells[0] == str(number) for number, row in enumerate(rows, 1)
-    )
+    is_from_r = all(row.extent == len(names) + 1 and row.cells[0] == str(number) for number, row in enumerate(rows, 1))
     return ("", *names) if is_from_r else tuple(names)
 
 

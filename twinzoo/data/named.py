@@ -19,9 +19,7 @@ from twinzoo.data.request import Request
 
 MNIST_SAMPLE = Path(__file__).with_name("mnist_sample")
 TORCHVISION_IDX_SETS = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "kmnist": "KMNIST"}
-IDX_FILES = [
-    f"{split}-{content}-ubyte" for split in ("train", "t10k") for content in ("images-idx3", "labels-idx1")
-]
+IDX_FILES = [f"{split}-{content}-ubyte" for split in ("train", "t10k") for content in ("images-idx3", "labels-idx1")]
 DATASET_NAMES = ("mnist-sample", *TORCHVISION_IDX_SETS, "cifar10", "digits", *GENERATORS)
 
 

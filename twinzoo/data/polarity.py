@@ -23,9 +23,7 @@ def common_ground(x: np.ndarray, pixel_max: float) -> Ground | None:
     return None
 
 
-def with_polarity(
-    part: Part, x: np.ndarray, pixel_max: float, request: Request, notes: list[str]
-) -> np.ndarray:
+def with_polarity(part: Part, x: np.ndarray, pixel_max: float, request: Request, notes: list[str]) -> np.ndarray:
     """The images, inverted where the user asks for it or their ground is the opposite of the model's."""
     if request.polarity == "invert":
         require_room(part.source, 4 * x.size, "Invert it in the file, which is then read from disk.")
@@ -48,9 +46,7 @@ def with_polarity(
 
 def _opposed_rows(x: np.ndarray, pixel_max: float, ground: Ground) -> np.ndarray:
     """The numbers of the images whose ground is the opposite of `ground`."""
-    return np.flatnonzero(
-        np.concatenate([_oppose(_grey(block, pixel_max), ground) for _, block in blocks(x)])
-    )
+    return np.flatnonzero(np.concatenate([_oppose(_grey(block, pixel_max), ground) for _, block in blocks(x)]))
 
 
 def _invert_onto(image: np.ndarray, pixel_max: float, ground: Ground) -> np.ndarray:

@@ -33,9 +33,7 @@ class Roles:
         self.ids += self._take(self._find(request.id_column, "id_column"))
         self.labels += self._take(self._find(request.label, "label"))
         if given_labels is not None and request.like is None:
-            self.copies += self._take(
-                [at for at in self.features if np.array_equal(table.columns[at], given_labels)]
-            )
+            self.copies += self._take([at for at in self.features if np.array_equal(table.columns[at], given_labels)])
         if (columns := self._model_columns()) is not None:
             self._take(columns)
             self._assign_by_name()

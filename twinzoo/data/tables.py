@@ -82,9 +82,7 @@ def _check_form(part: Part, table: Table) -> None:
     names = [name for name in table.names or () if name]
     if len(set(names)) < len(names):
         repeated = max(names, key=names.count)
-        raise InputError(
-            f"{part.source} has several columns named {repeated!r}. Rename or remove all but one."
-        )
+        raise InputError(f"{part.source} has several columns named {repeated!r}. Rename or remove all but one.")
     column = table.columns[0]
     if str(column[-1]).lower().rstrip(":") in SUMMARY_WORDS and column[-1] not in column[:-1]:
         raise part.fault(len(column) - 1, f"{column[-1]} sums up the table and is no sample. Remove the row.")

@@ -25,9 +25,7 @@ def mean_activations(ref: Ref, data: Any) -> Figure:
     ax.stairs(np.sort(means)[::-1], np.arange(len(means) + 1) - 0.5, fill=True, color=BLUE, alpha=0.7)
     ax.axhline(means.mean(), color="black", linewidth=1, label=f"mean {means.mean():.3g}")
     if goal.sparsity_weight:
-        ax.axhline(
-            goal.sparsity_target, color=RED, linestyle="--", label=f"target ρ = {goal.sparsity_target:g}"
-        )
+        ax.axhline(goal.sparsity_target, color=RED, linestyle="--", label=f"target ρ = {goal.sparsity_target:g}")
     ax.set(xlabel="code units, the most active first", ylabel="mean activation", xmargin=0.01)
     ax.locator_params(axis="x", integer=True)
     ax.legend(frameon=False)

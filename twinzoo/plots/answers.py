@@ -26,9 +26,7 @@ def confusion_matrix(ref: Ref, data: Any) -> Figure:
     subject = Subject.of(ref, data, "A confusion matrix", "classifier")
     names, truth = subject.predictor.class_names, subject.truth
     if len(names) > MOST_CLASSES:
-        raise InputError(
-            f"A confusion matrix shows {MOST_CLASSES:,} classes at most. Use evaluate's per_class."
-        )
+        raise InputError(f"A confusion matrix shows {MOST_CLASSES:,} classes at most. Use evaluate's per_class.")
     counts = np.zeros((len(names), len(names)), int)
     np.add.at(counts, (truth, subject.predictor.probabilities(subject.split).argmax(axis=1)), 1)
     side = float(np.clip(2.5 + 0.38 * len(names), 4, 9))
@@ -66,9 +64,7 @@ def mistakes(ref: Ref, data: Any, *, count: int = 16) -> Figure:
     names = [plain(name, 14) for name in subject.predictor.class_names]
     if subject.split.x.ndim == 2:
         figure, (ax,) = panels(1, 1, 8, 0.9 + 0.3 * len(rows))
-        labels = [
-            f"{plain(subject.name_of(r))}: said {names[answers[r]]}, is {names[truth[r]]}" for r in rows
-        ]
+        labels = [f"{plain(subject.name_of(r))}: said {names[answers[r]]}, is {names[truth[r]]}" for r in rows]
         ax.barh(range(len(rows)), sureness[rows], color=RED, alpha=0.7, tick_label=labels)
         ax.set(xlabel="probability of the wrong answer", xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5))
         return figure

@@ -61,9 +61,7 @@ def class_colours(count: int) -> np.ndarray:
 
 def class_legend(figure: Figure, names: Sequence[str]) -> None:
     if 1 < len(names) <= MOST_NAMES:
-        dots = [
-            Line2D([], [], marker="o", linestyle="", color=colour) for colour in class_colours(len(names))
-        ]
+        dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in class_colours(len(names))]
         labels = [plain(name, 20) for name in names]
         across = max(int(figure.get_figwidth() / (0.5 + 0.09 * max(map(len, labels)))), 1)
         spacing = {"handletextpad": 0.0, "columnspacing": 0.8}

@@ -55,18 +55,14 @@ class LiveCurves:
 
 
 def _is_over(run: Run) -> bool:
-    recipe, progress, epochs = run.spec.recipe, run.progress, len(run.history)
-    if recipe.patience and progress.best_epoch and epochs - progress.best_epoch >= recipe.patience:
-        return True
-    return epochs >= recipe.epochs and progress.step >= recipe.min_steps
+    epochs = len(run.history)
+    return run.out_of_patience or epochs >= run.spec.recipe.epoch_count(run.progress.step // epochs)
 
 
 def _opened(run: Run | PathLike) -> Run:
-    if isinstance(run, str | os.PathLike):
-        return Run.open(run)
-    if not isinstance(run, Run):
+    if not isinstance(run, str | os.PathLike):
         raise InputError(f"Curves need a run or its folder, and got a {type(run).__name__}.")
-    return run
+    return run if isinstance(run, Run) else Run.open(run)
 
 
 def _scores(run: Run) -> list[str]:
@@ -78,9 +74,7 @@ def _scores(run: Run) -> list[str]:
 def _draw_score(ax: Axes, run: Run, score: str, colour: str) -> None:
     history = run.history
     for split, (prefix, marker, line) in _SPLITS.items():
-        if points := [
-            (epoch["epoch"], epoch[prefix + score]) for epoch in history if prefix + score in epoch
-        ]:
+        if points := [(epoch["epoch"], epoch[prefix + score]) for epoch in history if prefix + score in epoch]:
             dots = marker if len(points) <= 30 else ""
             ax.plot(*zip(*points, strict=True), dots + line, color=colour, markersize=4, label=split)
 

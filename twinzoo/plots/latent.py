@@ -40,9 +40,7 @@ def latent_map(ref: Ref, data: Any, *, marks: str = "points") -> Figure:
 
 def latent_spaces(left: Ref, right: Ref, data: Any, *, marks: str = "points") -> Figure:
     """The same samples in two latent spaces. One of the two may be "pca" or "nmf", at the other's size."""
-    subjects = [
-        None if _is_baseline(ref) else Subject.autoencoder(ref, data, "A latent map") for ref in (left, right)
-    ]
+    subjects = [None if _is_baseline(ref) else Subject.autoencoder(ref, data, "A latent map") for ref in (left, right)]
     if (model := subjects[0] or subjects[1]) is None:
         raise InputError("A baseline takes its size from a model. Pass an autoencoder on one side.")
     figure, axes = panels(2, 2, 5.4, 5.6)

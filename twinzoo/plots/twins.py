@@ -28,9 +28,7 @@ def parity_differences(report: "CheckReport") -> Figure:
     layers = list(dict.fromkeys(map(_layer, by_layer)))
     figure, axes = panels(1 + bool(by_step), 1, max(8, min(0.3 * len(layers), 24)), 3.8)
     _draw(axes[0], by_layer, [layers.index(_layer(found)) for found in by_layer], linestyle="")
-    axes[0].set_xticks(
-        range(len(layers)), layers, rotation=45, ha="right", rotation_mode="anchor", fontsize=8
-    )
+    axes[0].set_xticks(range(len(layers)), layers, rotation=45, ha="right", rotation_mode="anchor", fontsize=8)
     if by_step:
         _draw(axes[1], by_step, [found.step or 0 for found in by_step], linestyle="-")
         axes[1].set_xlabel("step")

@@ -36,9 +36,7 @@ def filters(ref: Ref, *, count: int = 64) -> Figure:
     return figure
 
 
-def components(
-    ref: Ref, data: Any, *, count: int = 16, baselines: Sequence[str | Baseline] = ("pca", "nmf")
-) -> Figure:
+def components(ref: Ref, data: Any, *, count: int = 16, baselines: Sequence[str | Baseline] = ("pca", "nmf")) -> Figure:
     """The first components of each baseline beside an autoencoder's first filters."""
     require_count(count, 256)
     subject = Subject.autoencoder(ref, data, "A picture of components")

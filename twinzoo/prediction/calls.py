@@ -69,9 +69,7 @@ def encode(
     predictor.require("Encoding", "autoencoder", "vae")
     dataset = _read(predictor, data, reading or {})
     split = dataset.held_out
-    (codes,) = output.collect(
-        [predictor.encode(split.inputs(rows))] for rows in predictor.batches(len(split))
-    )
+    (codes,) = output.collect([predictor.encode(split.inputs(rows))] for rows in predictor.batches(len(split)))
     return output.write(Encoding(_ids(dataset), codes, dataset.describe()))
 
 
@@ -121,9 +119,7 @@ def sample(
     if count < 1:
         raise InputError(f"count must be at least 1, not {count}.")
     if output.is_picture and count > _MOST_IN_A_PICTURE:
-        raise InputError(
-            f"A picture holds {_MOST_IN_A_PICTURE:,} samples at most. Write more to a .npy file."
-        )
+        raise InputError(f"A picture holds {_MOST_IN_A_PICTURE:,} samples at most. Write more to a .npy file.")
     predictor = Predictor(ref, framework, device)
     predictor.require("Sampling", "vae")
     output.require_drawable(predictor.spec)

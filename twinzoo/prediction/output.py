@@ -24,9 +24,7 @@ def require_file(out: PathLike, suffixes: Sequence[str], overwrite: bool) -> Pat
     """Refuse a path that no file of one of these kinds can be written to."""
     path = Path(out)
     if path.is_dir():
-        raise InputError(
-            f"{path} is a folder. Name a file to write, such as {path / f'result{suffixes[0]}'}."
-        )
+        raise InputError(f"{path} is a folder. Name a file to write, such as {path / f'result{suffixes[0]}'}.")
     if path.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write {path}: the name must end in {' or '.join(suffixes)}.")
     if not (parent := _nearest_existing(path.parent)).is_dir():
@@ -82,9 +80,7 @@ class Output:
         return result
 
 
-def _spool(
-    like: Sequence[np.ndarray], batches: Iterable[Sequence[np.ndarray]], folder: Path
-) -> list[np.ndarray]:
+def _spool(like: Sequence[np.ndarray], batches: Iterable[Sequence[np.ndarray]], folder: Path) -> list[np.ndarray]:
     """Memory maps of nameless files, which the system removes with the last array that uses them."""
     with ExitStack() as stack:
         files: list[IO[bytes]] = [stack.enter_context(tempfile.TemporaryFile(dir=folder)) for _ in like]

@@ -100,9 +100,9 @@ def _template() -> Template:
 
 
 def _run_of(ref: Ref) -> Run | None:
-    if isinstance(ref, str | os.PathLike) and Path(ref, STATE_FILE).is_file():
-        return Run.open(ref)
-    return ref if isinstance(ref, Run) else None
+    if isinstance(ref, Run):
+        return ref
+    return Run.open(ref) if isinstance(ref, str | os.PathLike) and Path(ref, STATE_FILE).is_file() else None
 
 
 def _mean_error(baseline: Baseline, subject: Subject) -> float:

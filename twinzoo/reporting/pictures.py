@@ -59,9 +59,7 @@ def _of_autoencoder(subject: Subject, pca: Baseline) -> Iterator[Shown]:
             "Where the encoder puts the samples, and what the decoder makes of the same range.",
             plots.latent_map(model, data, marks="thumbnails"),
         )
-    yield Shown(
-        "Against PCA", "The same samples in both latent spaces.", plots.latent_spaces(pca, model, data)
-    )
+    yield Shown("Against PCA", "The same samples in both latent spaces.", plots.latent_spaces(pca, model, data))
     if spec.kind == "vae":
         yield Shown("Samples", "Draws from the prior, decoded.", plots.samples(model))
     elif spec.latent_shape[-1] > 2:

@@ -15,9 +15,7 @@ _MOST_LINES = 20
 
 
 @contextmanager
-def showing(
-    start: Run, data: Dataset, schedule: Schedule, device: str, shown: bool
-) -> Iterator[Callable[[Run], None]]:
+def showing(start: Run, data: Dataset, schedule: Schedule, device: str, shown: bool) -> Iterator[Callable[[Run], None]]:
     """Yields what to call as the run advances."""
     if not shown:
         yield lambda run: None
@@ -47,7 +45,5 @@ def showing(
 
 
 def _figures(epoch: Epoch) -> str:
-    shown = [
-        f"{name} {value:.4g}" for name, value in epoch.items() if name == "loss" or name.startswith("val_")
-    ]
+    shown = [f"{name} {value:.4g}" for name, value in epoch.items() if name == "loss" or name.startswith("val_")]
     return "  ".join([*shown, f"{epoch['seconds']:.1f} s"])

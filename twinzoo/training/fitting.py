@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from model_specs.errors import InputError
+from model_specs.layers import Convolution
 from model_specs.model import ModelSpec, Scaling
-from model_specs.options import ModelSource, get_spec
+from model_specs.options import ModelSource, get_spec, in_catalog
 from model_specs.randomness import generator
 from model_specs.recipe import Recipe
 from twinzoo.data import Dataset, Split
-from twinzoo.data.memory import BLOCK_BYTES, gather
+from twinzoo.data.memory import BLOCK_BYTES, gather, sample
+
+_TUNED_PIXEL_SUM = 120.0
 
 
 @dataclass(frozen=True)
@@ -28,37 +31,45 @@ class Rows:
 def fit_shapes(model: ModelSource, recipe: str, options: dict[str, Any], data: Dataset) -> ModelSpec:
     """The spec with the data's input shape, and its number of classes or targets."""
     plain, read, y = get_spec(model), data.preprocessing, data.train.y
+    if plain.input_scaling or plain.target_scaling:  # they belong to earlier data
+        model = plain.replace(input_scaling=None, target_scaling=None)
     facts: dict[str, Any] = {"input_shape": read.shape}
     if not plain.reconstructs:
         if y is None:
-            raise InputError(
-                f"A {plain.kind} needs labels, and {data.name} has none. Use --label or --labels."
-            )
-        facts |= (
-            {"classes": len(read.class_names or ())} if plain.kind == "classifier" else {"targets": y[0].size}
-        )
+            raise InputError(f"A {plain.kind} needs labels, and {data.name} has none. Use --label or --labels.")
+        facts |= {"classes": len(read.class_names or ())} if plain.kind == "classifier" else {"targets": y[0].size}
     for key, fact in facts.items():
         if key in options and not np.array_equal(np.ravel(options[key]), np.ravel(fact)):
             raise InputError(f"{key} is set to {options[key]}, and {data.name} has {fact}. Leave {key} out.")
     if facts.get("classes", 2) < 2:
         raise InputError(f"A classifier needs two classes or more, and {data.name} has one class.")
-    suited = (
-        _table_defaults(model, plain, options, read.shape[0])
-        if plain.reconstructs and read.kind == "table"
-        else {}
-    )
+    suited: dict[str, Any] = {}
+    if read.kind == "table" and plain.reconstructs:
+        suited = _table_defaults(model, plain, options, read.shape[0])
+    elif read.kind == "image" and in_catalog(model) and recipe == "tuned" and not plain.has(Convolution):
+        rate = get_spec(model, **{key: options[key] for key in options.keys() & {"optimizer"}}).recipe.learning_rate
+        suited = {"learning_rate": _rate_for_brightness(rate, data.train)}
     return get_spec(model, recipe, **suited | options | facts)
 
 
-def _table_defaults(
-    model: ModelSource, spec: ModelSpec, options: dict[str, Any], columns: int
-) -> dict[str, Any]:
+def _rate_for_brightness(rate: float, images: Split) -> float:
+    """A dense model's tuned rate, lowered for images that are larger or brighter than MNIST's.
+
+    Pixels are all positive, so a step of Adam moves a unit's input by the rate times their sum. Left at MNIST's
+    rate, most ReLU units die on photographs.
+    """
+    some = sample(images.x, 1000)
+    pixel_sum = some.sum(dtype=np.float64) / len(some) / images.pixel_max
+    return float(f"{rate * _TUNED_PIXEL_SUM / max(pixel_sum, _TUNED_PIXEL_SUM):.2g}")
+
+
+def _table_defaults(model: ModelSource, spec: ModelSpec, options: dict[str, Any], columns: int) -> dict[str, Any]:
     """An autoencoder's defaults are made for pixels. Where the user chose nothing else, these suit columns."""
     defaults: dict[str, Any] = {}
     if "output_activation" not in spec.model_fields_set and options.get("loss", spec.objective.loss) != "bce":
         defaults["output_activation"] = "linear"
     # A code as wide as the input only learns to copy it.
-    too_wide = model == spec.name and not spec.objective.sparsity_weight and (spec.latent_dim or 0) >= columns
+    too_wide = in_catalog(model) and not spec.objective.sparsity_weight and (spec.latent_dim or 0) >= columns
     if too_wide and "widths" not in options:
         defaults["latent_dim"] = max(columns // 2, 1)
     return defaults
@@ -73,9 +84,7 @@ def hold_out(data: Dataset, recipe: Recipe, seed: int) -> tuple[Rows, Rows | Non
         held = int(len(order) * recipe.validation_split)
         validation = Rows(data.train, np.sort(order[:held]))
     if recipe.patience and not len(validation):
-        raise InputError(
-            "Early stopping needs validation rows. Raise --validation-split, or leave patience out."
-        )
+        raise InputError("Early stopping needs validation rows. Raise --validation-split, or leave patience out.")
     return Rows(data.train, np.sort(order[held:][: recipe.max_rows])), validation if len(validation) else None
 
 

@@ -1,25 +1,26 @@
 """`train`: from what the user asked for to a finished run."""
 
+import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic_core import to_jsonable_python
 
-from model_specs.catalog import CATALOG
 from model_specs.devices import automatic_precision
 from model_specs.errors import InputError
 from model_specs.files import PathLike
 from model_specs.initial import Weights, initial_weights
 from model_specs.layers import STATISTICS
 from model_specs.model import ModelSpec
-from model_specs.options import ModelSource, get_spec
+from model_specs.options import ModelSource, get_spec, in_catalog
 from model_specs.recipe import Precision
 from twinzoo.allocator import keep_freed_memory
 from twinzoo.data import load_data
+from twinzoo.data.request import Request
 from twinzoo.evaluation import Scores, score
 from twinzoo.frameworks import Side, choose_framework
 from twinzoo.predictor import Predictor, task_of
@@ -28,7 +29,7 @@ from twinzoo.training.display import showing
 from twinzoo.training.fitting import Rows, fit_scaling, fit_shapes, hold_out
 from twinzoo.training.launch import train_on_workers
 from twinzoo.training.loop import Loop
-from twinzoo.training.resuming import fingerprint, require_same_run
+from twinzoo.training.resuming import fingerprint, require_same_data, require_same_run
 from twinzoo.training.schedule import Schedule
 
 _VALUES_FOR_BIASES = 2**21
@@ -78,23 +79,29 @@ def train(
         }
         if on_epoch:
             raise InputError("on_epoch cannot reach into other processes. Leave it out, or use one worker.")
-        return train_on_workers(
-            workers, model, data, framework, out, progress, **arguments, reading=reading, **options
-        )
+        return train_on_workers(workers, model, data, framework, out, progress, **arguments, reading=reading, **options)
     if resume and out is None:
         raise InputError("resume needs the run's folder. Pass it as out.")
 
     folder = None if out is None else Path(out)
     stored = Run.open(folder) if folder and resume and (folder / STATE_FILE).exists() else None
+    for key in options.keys() & {"y", *(field.name for field in fields(Request))}:
+        raise InputError(f"{key} says how to read the data. Pass it as reading={{{key!r}: ...}}, or to load_data.")
+    reading = dict(reading or {})
     options = to_jsonable_python(options, fallback=lambda value: value.tolist())
     if stored:
         earlier = stored.settings
         framework, recipe = framework or earlier.framework, recipe or earlier.recipe
+        reading = earlier.reading | reading if isinstance(data, str | os.PathLike) else reading
         seed, options = earlier.seed if seed is None else seed, earlier.options | options
     recipe, seed = recipe or "tuned", seed or 0
 
     # Mistakes in the request and the data are found before a framework takes seconds to start.
-    dataset = load_data(data, task=task_of(get_spec(model)), **reading or {})
+    task = task_of(get_spec(model))
+    dataset = load_data(data, task=task, **reading)
+    checksums = fingerprint(dataset, with_labels=task != "autoencoder") if folder else {}
+    if stored:
+        require_same_data(stored, checksums, dataset.preprocessing)
     spec = fit_shapes(model, recipe, options, dataset)
     if stored and _same_catalog_request(stored, model, recipe, options):
         # The catalog's recipes may have changed since.
@@ -113,11 +120,12 @@ def train(
         preprocessing=dataset.preprocessing,
         recipe=recipe,
         options=options,
+        reading=to_jsonable_python({key: value for key, value in reading.items() if not hasattr(value, "shape")}),
         seed=seed,
         precision=_precision(spec, schedule, stored, side, device),
         framework=side.framework,
         data=dataset.name,
-        fingerprint=fingerprint(dataset, not spec.reconstructs) if folder else {},
+        fingerprint=checksums,
     )
     with ExitStack() as stack:
         if folder and leads:
@@ -146,7 +154,7 @@ def train(
 def _same_catalog_request(stored: Run, model: ModelSource, recipe: str, options: dict[str, Any]) -> bool:
     before = stored.settings
     same_options = before.options | {"epochs": None} == options | {"epochs": None}
-    return model == stored.spec.name and model in CATALOG and recipe == before.recipe and same_options
+    return model == stored.spec.name and in_catalog(model) and recipe == before.recipe and same_options
 
 
 def _precision(spec: ModelSpec, schedule: Schedule, stored: Run | None, side: Side, device: str) -> Precision:
@@ -166,9 +174,7 @@ def _started(settings: Settings, training: Rows, folder: Path | None) -> Run:
         stride = len(training) * training.split.x[0].size // _VALUES_FOR_BIASES + 1
         sample = training.split.inputs(training.numbers[::stride])
     dtype = "float64" if settings.precision == "float64" else "float32"
-    weights = {
-        name: weight.astype(dtype) for name, weight in initial_weights(spec, settings.seed, sample).items()
-    }
+    weights = {name: weight.astype(dtype) for name, weight in initial_weights(spec, settings.seed, sample).items()}
     zeros = {name: np.zeros_like(weight) for name, weight in weights.items() if not name.endswith(STATISTICS)}
     return Run(settings, Progress(), {"weights": weights} | dict.fromkeys(spec.recipe.slots, zeros), folder)
 

@@ -62,13 +62,9 @@ def _environments(framework: str, count: int, private: Path) -> list[dict[str, s
         shared |= {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
         return [shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(count)]
     with ExitStack() as stack:
-        ports = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-        ]
+        ports = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
     cluster = {"worker": [f"127.0.0.1:{port}" for port in ports]}
-    configs = (
-        json.dumps({"cluster": cluster, "task": {"type": "worker", "index": rank}}) for rank in range(count)
-    )
+    configs = (json.dumps({"cluster": cluster, "task": {"type": "worker", "index": rank}}) for rank in range(count))
     return [shared | {"TF_CONFIG": config, "LOCAL_RANK": str(rank)} for rank, config in enumerate(configs)]
 
 
@@ -81,9 +77,7 @@ def _supervise(private: Path, environments: list[dict[str, str]]) -> None:
             for rank, environment in enumerate(environments):
                 # A worker ends when its standard input closes, so none outlives this process.
                 workers.append(
-                    subprocess.Popen(
-                        [*command, str(rank)], env=environment, stdin=subprocess.PIPE, stderr=terminal()
-                    )
+                    subprocess.Popen([*command, str(rank)], env=environment, stdin=subprocess.PIPE, stderr=terminal())
                 )
             while None in (codes := [worker.poll() for worker in workers]) and not any(codes):
                 time.sleep(0.05)

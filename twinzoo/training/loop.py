@@ -51,7 +51,7 @@ class Loop:
         with stopping_on_sigterm():
             try:
                 for block in self.schedule.blocks(self.run.progress.step):
-                    if self._out_of_patience():
+                    if self.run.out_of_patience:
                         break
                     self.run = self._after(block, clock)
                     wait = _SAVE_MID_EPOCH if self.run.progress.epoch_sums else 0
@@ -83,26 +83,16 @@ class Loop:
     def _epoch(self, step: int, sums: np.ndarray, rate: float, weights: Weights) -> Epoch:
         terms = dict(zip(self.run.spec.term_names, (sums / self.schedule.epoch_rows).tolist(), strict=True))
         scores = self.validate(weights) if self.validate else {}
-        validation = {
-            f"val_{name}": scores[name] for name in _VALIDATION_SCORES if scores.get(name) is not None
-        }
+        validation = {f"val_{name}": scores[name] for name in _VALIDATION_SCORES if scores.get(name) is not None}
         if not all(map(math.isfinite, validation.values())):
             raise self._diverged("The validation loss", step)
         counts = {"epoch": step // self.schedule.epoch_steps, "step": step, "learning_rate": rate}
         return {**counts, "loss": sum(terms.values()), **terms, **validation}
 
-    def _out_of_patience(self) -> bool:
-        progress, patience = self.run.progress, self.run.spec.recipe.patience
-        return bool(
-            patience and progress.best_epoch and len(progress.history) - progress.best_epoch >= patience
-        )
-
     def _require_finite(self, block: Block, terms: np.ndarray, weights: Weights) -> None:
         if not np.isfinite(terms).all():
             step, term = np.argwhere(~np.isfinite(terms))[0]
-            raise self._diverged(
-                f"The loss term {self.run.spec.term_names[term]!r}", block.first_step + step + 1
-            )
+            raise self._diverged(f"The loss term {self.run.spec.term_names[term]!r}", block.first_step + step + 1)
         for name, weight in weights.items():
             if not np.isfinite(weight).all():
                 raise self._diverged(f"The weight {name}", block.first_step + len(block))
@@ -110,13 +100,9 @@ class Loop:
     def _diverged(self, what: str, step: int) -> DivergedError:
         rate = self.run.spec.recipe.learning_rate
         cause = f"The learning rate, {rate:g}, is probably too high: lower learning_rate, or set clip_norm."
-        if step == 1:
+        if step == 1 and what.startswith("The loss term"):
             cause = "No update came before it, so the data's values are probably too large: scale them."
-        kept = (
-            f" {self.run.folder} keeps the weights of step {self.run.progress.step}."
-            if self.run.folder
-            else ""
-        )
+        kept = f" {self.run.folder} keeps the weights of step {self.run.progress.step}." if self.run.folder else ""
         return DivergedError(f"{what} became NaN or infinite at step {step}. {cause}{kept}")
 
     def _save(self) -> None:

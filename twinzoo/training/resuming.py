@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from model_specs.errors import InputError
+from model_specs.preprocessing import Preprocessing
 from twinzoo.data import Dataset
 from twinzoo.data.memory import blocks
 from twinzoo.runs import Run, Settings
 
+_WAY_OUT = "Resume it as it was started, or train into another folder."
 _MAY_CHANGE = ("spec.name", "spec.recipe.epochs", "spec.recipe.min_steps", "spec.recipe.precision")
 
 
 def fingerprint(data: Dataset, with_labels: bool) -> dict[str, int]:
     """Sizes and checksums of all that training reads."""
-    found = {}
+    found: dict[str, int] = {}
     for name, split in (("training", data.train), ("validation", data.validation)):
         if split is not None:
             found |= {f"{name} rows": len(split), f"{name} inputs": _checksum(split.x)}
@@ -32,30 +34,30 @@ def _checksum(values: np.ndarray) -> int:
     return total
 
 
+def require_same_data(stored: Run, checksums: dict[str, int], read: Preprocessing) -> None:
+    earlier = stored.settings
+    start = f"{stored.folder} was trained on other data: {earlier.data} had"
+    for name, before, now in _changes(earlier.preprocessing.model_dump(), read.model_dump()):
+        raise InputError(f"{start} {name} {before!r:.80} and this has {now!r:.80}. {_WAY_OUT}")
+    for name, before, now in _changes(earlier.fingerprint, checksums):
+        if name.endswith("rows"):
+            raise InputError(f"{start} {before or 0:,} {name} and this has {now or 0:,}. {_WAY_OUT}")
+        if before and now:  # labels are missing only where the model is of another kind, which has its own message
+            raise InputError(f"{start} other {name}. {_WAY_OUT}")
+
+
 def require_same_run(stored: Run, asked: Settings) -> None:
     """Only the framework and the number of epochs may change."""
-    way_out = "Resume it as it was started, or train into another folder."
-    for name, before, now in _changes(stored.settings.fingerprint, asked.fingerprint):
-        how = (
-            f"had {before or 0:,} {name} and this has {now or 0:,}"
-            if name.endswith("rows")
-            else f"had other {name}"
-        )
-        raise InputError(
-            f"{stored.folder} was trained on other data: {stored.settings.data} {how}. {way_out}"
-        )
-    compared = {"recipe", "seed", "precision", "spec", "preprocessing"}
+    compared = {"recipe", "seed", "precision", "spec"}
     old, new = (settings.model_dump(mode="json", include=compared) for settings in (stored.settings, asked))
-    found = [change for change in _changes(old, new) if change[0] not in _MAY_CHANGE]
-    if found:
-        said = [
-            f"{name.removeprefix('spec.')} was {before!r:.60} and is now {now!r:.60}"
-            for name, before, now in found
-        ]
-        more = f", and {len(said) - 3} more" if len(said) > 3 else ""
-        raise InputError(
-            f"{stored.folder} holds another run, of {stored.spec.name}: {'; '.join(said[:3])}{more}. {way_out}"
-        )
+    said = [
+        f"{name.removeprefix('spec.')} was {before!r:.60} and is now {now!r:.60}"
+        for name, before, now in _changes(old, new)
+        if name not in _MAY_CHANGE
+    ]
+    if said:
+        listed = "; ".join(said[:3]) + (f", and {len(said) - 3} more" if len(said) > 3 else "")
+        raise InputError(f"{stored.folder} holds another run, of {stored.spec.name}: {listed}. {_WAY_OUT}")
 
 
 def _changes(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:

@@ -33,7 +33,7 @@ class Schedule:
         # One row has no variance. It is another row in each epoch that sits out.
         self.epoch_rows = count - (normalises and count % self.batch_size == 1)
         self.epoch_steps = math.ceil(self.epoch_rows / self.batch_size)
-        self.epochs = max(recipe.epochs, math.ceil(recipe.min_steps / self.epoch_steps))
+        self.epochs = recipe.epoch_count(self.epoch_steps)
         self.steps = self.epochs * self.epoch_steps
 
         values = sum(map(math.prod, (spec.input_shape, *noise_shapes(spec).values())))

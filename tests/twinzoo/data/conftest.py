@@ -43,6 +43,4 @@ def assert_digits(digits):
 
 @pytest.fixture(scope="session")
 def idx_bytes():
-    return lambda values: (
-        struct.pack(f">I{values.ndim}I", 0x800 + values.ndim, *values.shape) + values.tobytes()
-    )
+    return lambda values: struct.pack(f">I{values.ndim}I", 0x800 + values.ndim, *values.shape) + values.tobytes()

@@ -106,9 +106,7 @@ def test_a_bad_row_is_placed(row, message, rows_above):
         read("length,width,label\n\n" + good * rows_above + row + "\n" + good * 3)
 
 
-@pytest.mark.parametrize(
-    "text", ["1,2\n3,4,5\n6,7,8\n9,1,2\n", "cat,1\ndog,4,5\ncat,7,8\n", "3,x,5\n6,7,8\n9,1,2\n"]
-)
+@pytest.mark.parametrize("text", ["1,2\n3,4,5\n6,7,8\n9,1,2\n", "cat,1\ndog,4,5\ncat,7,8\n", "3,x,5\n6,7,8\n9,1,2\n"])
 def test_a_damaged_first_row_is_not_dropped(text):
     with pytest.raises(InputError, match=r"line [12]"):
         read(text)

@@ -30,9 +30,7 @@ def test_folders(folder, joint, suffixes, digits, idx_bytes, assert_digits):
         for name, values in zip([f"images{joint}idx3", f"labels{joint}idx1"], digits, strict=True):
             for suffix in suffixes:
                 content = idx_bytes(values[:rows])
-                Path(folder, f"{split}-{name}-ubyte{suffix}").write_bytes(
-                    gzip.compress(content) if suffix else content
-                )
+                Path(folder, f"{split}-{name}-ubyte{suffix}").write_bytes(gzip.compress(content) if suffix else content)
     data = load_data("set")
     assert_digits(data.train)
     assert len(data.held_out) == 10

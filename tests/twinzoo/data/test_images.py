@@ -91,9 +91,7 @@ def test_grey_paper_becomes_a_black_ground(digits, mnist_model):
 def test_arrays_are_inverted_for_a_classifier_only(digits, mnist_model, assert_digits):
     negatives = 255 - digits[0]
     assert_digits(load_data(negatives, task="classifier", like=mnist_model).train, labelled=False)
-    assert np.array_equal(
-        load_data(negatives, task="autoencoder", like=mnist_model).train.x[..., 0], negatives
-    )
+    assert np.array_equal(load_data(negatives, task="autoencoder", like=mnist_model).train.x[..., 0], negatives)
 
 
 def test_a_model_of_light_paper_inverts_the_other_way(digits):

@@ -41,9 +41,7 @@ def test_the_surest_mistake_comes_first(classifier, digits):
     row = np.argmax(probabilities.max(axis=1) * (answers != digits.test.y))
     first = plots.mistakes(classifier, digits, count=3).axes[0]
     np.testing.assert_array_equal(first.images[0].get_array()[..., :1], digits.test.inputs()[row])
-    assert (
-        first.get_title() == f"said {answers[row]} ({probabilities[row].max():.0%})\nis {digits.test.y[row]}"
-    )
+    assert first.get_title() == f"said {answers[row]} ({probabilities[row].max():.0%})\nis {digits.test.y[row]}"
 
 
 def test_a_tables_mistakes_are_bars_and_none_is_said_so():

@@ -32,9 +32,7 @@ def test_curves_of_several_runs_share_their_panels(autoencoder, digits, tmp_path
 def test_live_curves_skip_quick_epochs_and_end_with_the_last(options, wine, monkeypatch):
     notebook = Mock()
     monkeypatch.setitem(sys.modules, "IPython.display", notebook)
-    run = twinzoo.train(
-        "mlp", wine, on_epoch=plots.LiveCurves(), framework="torch", progress=False, **options
-    )
+    run = twinzoo.train("mlp", wine, on_epoch=plots.LiveCurves(), framework="torch", progress=False, **options)
     shown = [call.args[0] for call in notebook.display.return_value.update.call_args_list]
     epochs = [len(figure.axes[0].lines[0].get_xdata()) for figure in shown]
     assert (epochs[0], epochs[-1]) == (1, len(run.history))

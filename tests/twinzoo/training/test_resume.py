@@ -7,6 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import twinzoo
@@ -76,12 +77,7 @@ def test_a_run_resumes_in_the_middle_of_an_epoch(tmp_path, monkeypatch):
 def test_more_epochs_extend_a_finished_run(tmp_path):
     options = {"model": "mlp", "data": "digits", "recipe": "classic", "widths": 8}
     train(out=tmp_path, epochs=2, **options)
-    assert (
-        gap(
-            train(model="mlp", data="digits", out=tmp_path, resume=True, epochs=4), train(epochs=4, **options)
-        )
-        == 0
-    )
+    assert gap(train(model="mlp", data="digits", out=tmp_path, resume=True, epochs=4), train(epochs=4, **options)) == 0
 
 
 @pytest.mark.parametrize(
@@ -138,9 +134,7 @@ LONG = {"model": "shallow_ae", "data": "digits", "epochs": 150, "dropout": 0.1}
 def signalled(folder, framework, number, delay):
     """The status and messages of a training command that gets a signal `delay` seconds after making its folder."""
     arguments = f"train shallow_ae --data digits --epochs 150 --set dropout=0.1 --framework {framework} --out"
-    with subprocess.Popen(
-        [*COMMAND, *arguments.split(), folder], stderr=subprocess.PIPE, text=True
-    ) as process:
+    with subprocess.Popen([*COMMAND, *arguments.split(), folder], stderr=subprocess.PIPE, text=True) as process:
         while not folder.exists() and process.poll() is None:
             time.sleep(0.002)
         time.sleep(delay)
@@ -167,3 +161,12 @@ def test_ctrl_c_and_sigterm_leave_a_run_that_resumes(number, tmp_path):
     status, messages = signalled(tmp_path / "run", "torch", number, 0.3)
     assert (status, messages.splitlines()[-1]) == (128 + number, "Stopped. Add --resume to go on.")
     assert gap(train(out=tmp_path / "run", resume=True, **LONG), train(**LONG)) == 0
+
+
+def test_reading_options_stay_and_another_table_is_refused(tmp_path):
+    table, options = tmp_path / "table.csv", {"model": "mlp_regressor", "out": tmp_path / "run"}
+    np.savetxt(table, images(30, (3,)), delimiter=",", header="a,b,c", comments="")
+    train(data=table, epochs=1, reading={"label": "b"}, **options)
+    assert train(data=table, epochs=2, resume=True, **options).settings.preprocessing.columns == ("a", "c")
+    with pytest.raises(twinzoo.InputError, match=r"shape \(2,\) and this has \(1,\)"):
+        train(data=table, resume=True, reading={"ignore": "c"}, **options)

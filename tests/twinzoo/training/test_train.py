@@ -60,19 +60,13 @@ def test_test_and_validation_rows_take_no_part_in_training():
 
 def test_the_epochs_loss_is_the_mean_over_its_rows():
     x = images(21)
-    run = train(
-        "shallow_ae", x, epochs=1, batch_size=8, learning_rate=1e-12, validation_split=0, precision="float64"
-    )
-    assert run.history[0]["loss"] == pytest.approx(
-        run.model.loss(torch.tensor(x).permute(0, 3, 1, 2).double()).item()
-    )
+    run = train("shallow_ae", x, epochs=1, batch_size=8, learning_rate=1e-12, validation_split=0, precision="float64")
+    assert run.history[0]["loss"] == pytest.approx(run.model.loss(torch.tensor(x).permute(0, 3, 1, 2).double()).item())
 
 
 def test_early_stopping_keeps_the_best_weights():
     source = np.random.default_rng(0)
-    noise, other = (
-        twinzoo.load_data(source.normal(size=(60, 8)), source.integers(2, size=60)) for _ in range(2)
-    )
+    noise, other = (twinzoo.load_data(source.normal(size=(60, 8)), source.integers(2, size=60)) for _ in range(2))
     data = replace(noise, validation=other.train)
     run = train("mlp", data, epochs=200, patience=3, schedule="constant")
     losses = [epoch["val_loss"] for epoch in run.history]
@@ -119,9 +113,7 @@ def test_the_small_models_reach_their_goals(seed, framework):
 
 @both_sides
 def test_a_loss_that_turns_nan_stops_the_run_and_keeps_good_weights(framework, tmp_path):
-    with pytest.raises(
-        DivergedError, match=r"at step \d+\. The learning rate, 5, is probably too high"
-    ) as stopped:
+    with pytest.raises(DivergedError, match=r"at step \d+\. The learning rate, 5, is probably too high") as stopped:
         train(
             "linear_regression",
             "linear",
@@ -172,3 +164,16 @@ def test_a_mapped_file_trains_and_predicts_in_bounded_memory(tmp_path):
         "print(peak() - before)"
     )
     assert int(python(code, path)) < large.nbytes / 3
+
+
+def test_relu_units_survive_bright_colour_images():
+    digits = twinzoo.load_data("mnist-sample").train.inputs(slice(1000))
+    bright = 0.3 + 0.7 * digits * images(1000, (1, 1, 3))
+    assert twinzoo.evaluate(train("shallow_ae", bright, min_steps=300), bright)["dead_units"] <= 2
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam", "rmsprop", "adagrad"])
+def test_every_optimizer_learns_without_further_settings(optimizer):
+    assert train("cnn", "digits", optimizer=optimizer, epochs=8).history[-1]["val_accuracy"] > 0.85
+    losses = [epoch["val_loss"] for epoch in train("conv_vae", "digits", optimizer=optimizer, epochs=2).history]
+    assert losses[1] < losses[0] < 64 * np.log(2)

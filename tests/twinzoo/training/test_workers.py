@@ -33,9 +33,7 @@ def test_a_dead_worker_ends_the_job_and_resuming_gives_one_workers_weights(frame
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as job:
         next(line for line in job.stderr if line.startswith("epoch"))
         workers = psutil.Process(job.pid).children()
-        listening = [
-            c.laddr.ip for worker in workers for c in worker.net_connections() if c.status == "LISTEN"
-        ]
+        listening = [c.laddr.ip for worker in workers for c in worker.net_connections() if c.status == "LISTEN"]
         workers[1].kill()
         messages = job.stderr.read()
     assert (job.returncode, len(workers)) == (3, 2)
@@ -54,9 +52,7 @@ def test_a_dead_worker_ends_the_job_and_resuming_gives_one_workers_weights(frame
 
 def test_a_last_batch_of_one_row_from_python():
     options = {"model": "sparse_ae", "data": images(15), "widths": 4, "epochs": 3}
-    assert (
-        widest_gap(alone(workers=2, **options).checkpoint.weights, alone(**options).checkpoint.weights) < 1e-9
-    )
+    assert widest_gap(alone(workers=2, **options).checkpoint.weights, alone(**options).checkpoint.weights) < 1e-9
 
 
 def test_under_torchrun(tmp_path, monkeypatch):
