@@ -1,4 +1,4 @@
-"""Fine-tune the pretrained CNN in Keras on a folder of images with other classes, and hand it over as TorchScript."""
+"""Fine-tune the pretrained CNN in Keras on images of other classes, and hand it over as TorchScript."""
 
 import json
 import sys

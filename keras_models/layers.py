@@ -22,12 +22,12 @@ Tensor = Any
 
 
 class Contextual:
-    """Marks a layer whose `call` also takes the pass's `Context`."""
+    """Marks a layer whose `call` also takes `training` and the pass's `Context`."""
 
 
 def run(chain: Sequence[keras.Layer], x: Tensor, context: Context) -> Tensor:
     for layer in chain:
-        extra = {"context": context} if isinstance(layer, Contextual) else {}
+        extra = {"training": context.training, "context": context} if isinstance(layer, Contextual) else {}
         # `__call__` takes longer than a small layer's arithmetic. Only casts and symbolic tensors need it.
         direct = layer.compute_dtype == layer.variable_dtype == _dtype(x) and not keras.backend.is_keras_tensor(x)
         x = (layer.call if direct and not layer.activity_regularizer else layer)(x, **extra)
@@ -68,8 +68,9 @@ class Residual(keras.Layer, Contextual):
     def build(self, input_shape: tuple[int, ...]) -> None:
         """Its layers come built."""
 
-    def call(self, x: Tensor, context: Context | None = None) -> Tensor:
-        return run(self.main, x, context or Context()) + run(self.shortcut, x, context or Context())
+    def call(self, x: Tensor, training: bool = False, context: Context | None = None) -> Tensor:
+        context = context or Context(bool(training))
+        return run(self.main, x, context) + run(self.shortcut, x, context)
 
 
 def flattened(chain: Sequence[keras.Layer]) -> Iterator[keras.Layer]:
@@ -178,7 +179,7 @@ class Dropout(keras.layers.Dropout, Contextual):
     def call(self, x: Tensor, training: bool = False, context: Context | None = None) -> Tensor:
         if context and self.name in context.noise:
             return x * ops.cast(context.noise[self.name], _dtype(x)) / (1 - self.rate)
-        return super().call(x, training=context.training if context else training)
+        return super().call(x, training=training)
 
 
 class Scale(keras.Layer):

@@ -1,23 +1,25 @@
 """Training passes of both models from the same weights, with dropout switched off."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import keras
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from model_specs.difference import differences
+from model_specs.difference import difference, differences
 from parity.porting.couple import Couple
-from parity.porting.keras_trace import is_stock, overridden
+from parity.porting.keras_trace import as_numpy, is_stock, overridden
 from parity.porting.keras_weights import Weights
+from parity.porting.links import Checkpoint
 from parity.porting.losses import Objective
 from parity.porting.report import UNKNOWN_CAUSE, Finding
 from parity.porting.sides import copy_of, leaves
-from parity.porting.torch_graph import Node, as_array, tap
+from parity.porting.torch_graph import CALL_ERRORS, Node, as_array, tap
 
 TOLERANCE = 1e-3
 JITTER = 1e-6
@@ -105,16 +107,38 @@ def torch_gradients(model: nn.Module) -> dict[str, np.ndarray]:
     return {name: as_array(torch.zeros_like(p) if p.grad is None else p.grad) for name, p in trained.items()}
 
 
+@contextmanager
+def _without_dropout(model: keras.Model) -> Iterator[None]:
+    with ExitStack() as stack:
+        for layer in model._flatten_layers():
+            if is_stock(layer) or isinstance(layer, keras.layers.Dropout):
+                stack.enter_context(overridden(layer, **{n: 0.0 for n in NOISE_SETTINGS if n in vars(layer)}))
+        yield
+
+
+def agree_in_training(couple: Couple) -> bool:
+    """Whether the outputs agree in training mode, where both sides' normal draws are fixed to one value."""
+    side, weights = couple.keras, couple.keras.own_weights()
+    try:
+        model = torch_twin(couple, weights).train()
+        with torch.no_grad(), _Rewriting(None):
+            theirs = list(map(as_array, couple.torch.call(model)))
+    except (*CALL_ERRORS, KeyError):
+        return False
+    with _without_dropout(side.model), side.holding({}):
+        outputs = map(as_numpy, leaves(side.call(couple.torch.example, training=True)))
+        ours = list(map(Checkpoint.laid_out, couple.pairing.outputs, outputs, theirs))
+    same = (a is not None and difference(a, b) <= side.tolerance for a, b in zip(ours, theirs, strict=False))
+    return len(ours) == len(theirs) and all(same)
+
+
 def keras_pass(couple: Couple, weights: Weights, objective: Objective) -> tuple[float, dict[int, np.ndarray]]:
     """The loss in training mode and the gradient of each trainable variable. This needs TensorFlow."""
     import tensorflow as tf
 
     side = couple.keras
     tensors = {id(v): tf.constant(weights[id(v)], v.dtype) for v in side.variables if v.trainable}
-    with ExitStack() as stack, tf.GradientTape() as tape:
-        for layer in side.model._flatten_layers():
-            if is_stock(layer):
-                stack.enter_context(overridden(layer, **{n: 0.0 for n in NOISE_SETTINGS if n in vars(layer)}))
+    with _without_dropout(side.model), tf.GradientTape() as tape:
         tape.watch(tensors)
         with side.holding(tensors):
             outputs = leaves(side.call(couple.torch.example, training=True))

@@ -47,7 +47,7 @@ def as_left(couple: Couple, original: nn.Module, in_evaluation: list[np.ndarray]
     switched = (node for node in couple.graph.nodes if "training" in node.arguments and modes.get(node.path))
     node = next((n for n in switched if n.arguments.get("p", n.arguments.get("dropout_p")) != 0), None)
     layer = next((p.unit.name for p in couple.pairing.pairs if node and p.node.index >= node.index), None)
-    cause = "The PyTorch model was left in training mode, in which dropout and BatchNorm change its outputs."
+    cause = "The PyTorch model was left in training mode, in which dropout, BatchNorm or sampling change its outputs."
     module = couple.graph.module_near(node) if node else None
     finding = Finding("mode", layer, module, size, cause, "model.eval()")
     return output_difference(couple, outputs), [(node.index if node else 0, finding)]

@@ -13,6 +13,7 @@ from torch import nn
 from model_specs.difference import difference
 from parity.porting.couple import Couple
 from parity.porting.edits import assignments, attribute_path
+from parity.porting.gradients import agree_in_training
 from parity.porting.keras_trace import Trace, is_stock
 from parity.porting.links import Pair
 from parity.porting.masks import MEASURED_TOLERANCE, RANDOM_CALLS, Mask, keras_mask, mask_style, torch_mask
@@ -151,6 +152,8 @@ def _torch_noise(couple: Couple, graph: Graph) -> Iterator[Noise]:
             style = TORCH_NOISE.get(node.name, "Dropout")
             yield Noise(graph.module_near(node), style, rate, after, node)
         elif node.name.startswith(RANDOM_CALLS) and turns[node] not in in_evaluation:
+            if node.name in ("randn", "randn_like") and agree_in_training(couple):
+                continue
             mask, user = torch_mask(graph, node) or (("noise", math.nan), node)
             masked[user] = mask
         if node in masked:
@@ -214,7 +217,7 @@ def _dropout_finding(couple: Couple, noise: Noise | None, other: Noise | None) -
 def unavoidable(couple: Couple) -> Iterator[Finding]:
     """Where stock layers train differently whatever their settings."""
     for pair in _of_family(couple, "batch_norm"):
-        if pair.unit.layer.trainable:
+        if pair.unit.layer.trainable and type(pair.unit.layer).call is layers.BatchNormalization.call:
             cause = (
                 "BatchNorm's running variance divides by n in Keras and by n − 1 in PyTorch, for n values a "
                 "channel in a batch. The difference given is that at the example's batch size."
