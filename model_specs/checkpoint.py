@@ -98,5 +98,6 @@ def _locate(ref: PathLike) -> Path:
         raise InputError(f"{path} is not a run folder: it has no {MODEL_FILE}.")
     if str(ref) in pretrained:
         return pretrained[str(ref)]
-    advice = "" if path.suffix or path.parent != Path() else f" {suggest(str(ref), pretrained)}"
+    meant = f"{ref}:mnist" if f"{ref}:mnist" in pretrained else str(ref)
+    advice = "" if path.suffix or path.parent != Path() else f" {suggest(meant, pretrained)}"
     raise InputError(f"There is no checkpoint, run folder or pretrained model {str(ref)!r}.{advice}")

@@ -113,7 +113,9 @@ def test_one_side_works_without_the_other(side, format, gone):
         f"export run --format {format} --out e",
     ]
     code = (
-        f"import sys; sys.modules['{gone}'] = None; sys.stderr = sys.stdout; from twinzoo.cli import app\n"
+        "import sys; from importlib.machinery import PathFinder; find = PathFinder.find_spec\n"
+        f"PathFinder.find_spec = lambda name, *rest: None if name == '{gone}' else find(name, *rest)\n"
+        "sys.stderr = sys.stdout; from twinzoo.cli import app\n"
         f"for line in {[*lines, 'parity']}: print(app(line.split(), standalone_mode=False))"
     )
     printed = python(code)
