@@ -35,12 +35,17 @@ def run(chain: Sequence[keras.Layer], x: Tensor, context: Context) -> Tensor:
 
 
 def constant(values: Any, like: Tensor) -> Tensor:
-    return ops.cast(ops.convert_to_tensor(np.asarray(values), _wide(like)), _dtype(like))
+    return cast(ops.convert_to_tensor(np.asarray(values), _wide(like)), _dtype(like))
+
+
+def cast(x: Tensor, dtype: str) -> Tensor:
+    """`ops.cast` takes its time even when there is nothing to do."""
+    return x if _dtype(x) == dtype else ops.cast(x, dtype)
 
 
 def widened(x: Tensor) -> Tensor:
     """In float32 at least, also under a mixed policy."""
-    return ops.cast(x, _wide(x))
+    return cast(x, _wide(x))
 
 
 def _dtype(x: Tensor) -> str:
@@ -89,14 +94,15 @@ class _Convolution:
         settings = {"strides": conv.stride, "dilation_rate": conv.dilation, "use_bias": conv.bias}
         super().__init__(conv.width, conv.kernel, padding=conv.padding, **settings, **common)  # type: ignore[call-arg]
         self.node = node
+        self.matrices = spreading_matrices(node, node.upsampling) if node.upsampling else []
 
-    def spread(self, x: Tensor, kernel: Tensor, upsampling: Node[L.Upsample]) -> Tensor:
+    def spread(self, x: Tensor, kernel: Tensor) -> Tensor:
         """Upsampling and convolution in one (see `speedups.spreading_matrices`).
 
         `kernel` is (channels, wide, tall, filters).
         """
         channels, _, tall, filters = kernel.shape
-        down, across = (constant(matrix, x) for matrix in spreading_matrices(self.node, upsampling))
+        down, across = (constant(matrix, x) for matrix in self.matrices)
         (rows, row_taps), (columns, column_taps) = down.shape, across.shape
         mixed = ops.matmul(ops.reshape(x, (-1, channels)), ops.reshape(kernel, (channels, -1)))
         wide = ops.matmul(across, ops.reshape(mixed, (-1, column_taps, tall * filters)))
@@ -108,7 +114,7 @@ class _Convolution:
 class Conv2D(_Convolution, keras.layers.Conv2D):
     def convolution_op(self, x: Tensor, kernel: Tensor) -> Tensor:
         if self.node.upsampling:
-            return self.spread(x, ops.transpose(kernel, (2, 1, 0, 3)), self.node.upsampling)
+            return self.spread(x, ops.transpose(kernel, (2, 1, 0, 3)))
         return super().convolution_op(x, kernel)
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -120,7 +126,7 @@ class Conv2DTranspose(_Convolution, keras.layers.Conv2DTranspose):
 
     def call(self, x: Tensor) -> Tensor:
         if self.node.upsampling:
-            y = self.spread(x, ops.transpose(self.kernel, (3, 1, 0, 2)), self.node.upsampling)
+            y = self.spread(x, ops.transpose(self.kernel, (3, 1, 0, 2)))
         elif self.strides == (1, 1):
             zeros = [window.zeros for window in self.node.layer.windows(self.node.input_shape)]
             flipped = ops.flip(ops.transpose(self.kernel, (0, 1, 3, 2)), (0, 1))

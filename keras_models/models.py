@@ -38,8 +38,9 @@ class _Scratch:
 
     last_trace: Trace[Tensor] | None = None
     """From `call` to `compute_loss`, which would otherwise run the model a second time."""
-    compiled: dict[str, keras.Model] = field(default_factory=dict)
-    eager_batches: Counter[str] = field(default_factory=Counter)
+    compiled: dict[tuple[str, int], keras.Model] = field(default_factory=dict)
+    uses: Counter[tuple[str, int]] = field(default_factory=Counter)
+    """Both by method and batch size, for `inference`."""
     device: str | None = None
 
 
@@ -183,13 +184,13 @@ class Model(keras.Model):
         return terms | losses.kernel_penalties(goal, [w for w in self.weights if w.name == "kernel"])
 
     def _run(self, part: str, x: Tensor, context: Context) -> Tensor:
-        return layers.widened(layers.run(self.parts[part], ops.cast(x, self.variable_dtype), context))
+        return layers.widened(layers.run(self.parts[part], layers.cast(x, self.variable_dtype), context))
 
     def _prepare(self, x: Tensor, context: Context) -> Tensor:
         spec, shape = self.spec, self.spec.input_shape
-        x = x if keras.backend.is_keras_tensor(x) else ops.convert_to_tensor(x)
+        x = x if ops.is_tensor(x) or keras.backend.is_keras_tensor(x) else ops.convert_to_tensor(x)
         spec.require_input(tuple(x.shape[1:]), shape, keras.backend.is_float_dtype(x.dtype))
-        x = ops.cast(x if tuple(x.shape[1:]) == shape else ops.reshape(x, (-1, *shape)), self.variable_dtype)
+        x = layers.cast(x if tuple(x.shape[1:]) == shape else ops.reshape(x, (-1, *shape)), self.variable_dtype)
         x = layers.scale(x, spec.input_scaling)
         deviation = spec.objective.input_noise
         if deviation and (noise := self._noise(INPUT_NOISE, x, context)) is not None:
@@ -255,7 +256,7 @@ class Autoencoder(Model):
 
     def decode_logits(self, code: Tensor) -> Tensor:
         """The decoder's output before the sigmoid and in the model's own units."""
-        return self._run("decoder", code, Context())
+        return self._run("decoder", ops.cast(code, self.variable_dtype), Context())
 
     def finish(self, logits: Tensor) -> Tensor:
         return super().finish(ops.sigmoid(logits) if self.spec.squashes else logits)

@@ -12,6 +12,9 @@ from torch_models.devices import exact_float32
 from torch_models.layout import channels_first, channels_last
 from torch_models.models import Model
 
+BATCH_VALUES = 2**21
+"""Values in a batch's largest layer output. Beyond this the processor's caches stop helping."""
+
 
 def place(checkpoint: Checkpoint, device: str) -> Model:
     return from_checkpoint(checkpoint).to(device)

@@ -2,6 +2,9 @@
 
 import math
 from collections import OrderedDict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +15,7 @@ from model_specs.context import Context
 from model_specs.geometry import Window
 from model_specs.model import Scaling
 from model_specs.plan import Node
-from model_specs.record import Shape, channels_first_shape
+from model_specs.record import channels_first_shape
 from model_specs.speedups import spreading_matrices
 from torch_models.layout import channels_first, channels_last
 
@@ -49,11 +52,14 @@ def _padded(x: Tensor, margins: list[tuple[int, int]], value: float = 0.0) -> Te
     return F.pad(x, (*columns, *rows), value=value) if any(rows + columns) else x
 
 
-def _convolve(x: Tensor, kernel: Tensor, bias: Tensor | None, windows: tuple[Window, ...]) -> Tensor:
+def _convolution(windows: tuple[Window, ...]) -> Callable[[Tensor, Tensor, Tensor | None], Tensor]:
     # The convolution pads both ends alike without a copy; only an odd pixel is added by hand.
     even = [min(window.zeros) for window in windows]
     odd = [(w.zeros[0] - pad, w.zeros[1] - pad) for w, pad in zip(windows, even, strict=True)]
-    strides, dilations = [w.stride for w in windows], [w.dilation for w in windows]
+    return partial(_convolve, odd, [w.stride for w in windows], even, [w.dilation for w in windows])
+
+
+def _convolve(odd: Any, strides: Any, even: Any, dilations: Any, x: Tensor, kernel: Tensor, bias: Any) -> Tensor:
     return F.conv2d(_padded(x, odd), kernel, bias, strides, even, dilations)
 
 
@@ -62,7 +68,8 @@ class Linear(nn.Linear):
         super().__init__(node.input_shape[0], node.layer.width, node.layer.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        large = _eager_on_cpu(x) and x.numel() * self.out_features >= _LARGE_PRODUCT
+        size = x.numel()  # symbolic while a model is exported
+        large = isinstance(size, int) and size * self.out_features >= _LARGE_PRODUCT and _eager_on_cpu(x)
         if not large or x.dtype != torch.float32 or x.ndim != 2 or torch.is_autocast_enabled("cpu"):
             return F.linear(x, self.weight, self.bias)
         # As a 1×1 convolution the product runs in oneDNN, which beats MKL on AMD processors.
@@ -105,12 +112,13 @@ class Conv2d(nn.Conv2d):
         rows, columns = (window.margins[0] for window in self.windows)
         sizes = node.input_shape[-1], conv.width, conv.kernel, conv.stride, (rows, columns), conv.dilation
         super().__init__(*sizes, bias=conv.bias)
+        self._convolve = _convolution(self.windows)
         self.upsampled = Spreading(node, node.upsampling) if node.upsampling else None
 
     def forward(self, x: Tensor) -> Tensor:
         if self.upsampled:
             return self.upsampled(x, self.weight, self.bias)
-        return _convolve(x, self.weight, self.bias, self.windows)
+        return self._convolve(x, self.weight, self.bias)
 
 
 class ConvTranspose2d(nn.ConvTranspose2d):
@@ -123,13 +131,14 @@ class ConvTranspose2d(nn.ConvTranspose2d):
         below, right = (max(window.stride - window.span, 0) for window in self.windows)
         sizes = node.input_shape[-1], conv.width, conv.kernel, conv.stride, (rows, columns), (below, right)
         super().__init__(*sizes, bias=conv.bias, dilation=conv.dilation)
+        self._convolve = _convolution(self.windows)
         self.upsampled = Spreading(node, node.upsampling) if node.upsampling else None
 
     def forward(self, x: Tensor, output_size: list[int] | None = None) -> Tensor:
         if self.upsampled:
             return self.upsampled(x, self.weight.transpose(0, 1), self.bias)
         if self.stride == (1, 1):
-            return _convolve(x, self.weight.transpose(0, 1).flip(2, 3), self.bias, self.windows)
+            return self._convolve(x, self.weight.transpose(0, 1).flip(2, 3), self.bias)
         rows, columns = (window.output_size for window in self.windows)
         return super().forward(x, output_size)[..., :rows, :columns]
 
@@ -170,14 +179,17 @@ class GlobalAvgPool(nn.Module):
 class Reshape(nn.Module):
     """Keeps values in height, width, channel order, so that dense kernels are the same on both sides."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, node: Node[L.LayerSpec]) -> None:
         super().__init__()
-        self.shape = shape
+        self.shape, self.native_shape = node.output_shape, channels_first_shape(node.output_shape)
+        self.grey = all(shape[2:] in ((), (1,)) for shape in (node.input_shape, node.output_shape))
 
     def extra_repr(self) -> str:
-        return str(channels_first_shape(self.shape))
+        return str(self.native_shape)
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.grey:  # both layouts hold the values in the same order
+            return x.reshape(-1, *self.native_shape)
         return channels_first(channels_last(x).reshape(-1, *self.shape))
 
 

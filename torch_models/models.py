@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from model_specs.context import Context, Trace
 from model_specs.errors import InputError
+from model_specs.layers import Convolution, Pool
 from model_specs.model import ModelSpec
 from model_specs.objective import LOG_VARIANCE_RANGE
 from model_specs.preprocessing import Preprocessing
@@ -27,6 +28,7 @@ class Model(nn.Module):
         super().__init__()
         self.spec, self.preprocessing = spec, preprocessing
         self.input_shape = channels_first_shape(spec.input_shape)
+        self._slides = spec.has(Convolution, Pool)
         self.input_scaler = layers.Scaler(spec.input_scaling) if spec.input_scaling else None
         for name, part in spec.parts.items():
             self.add_module(name, layers.Chain(build(speed_up(part))))
@@ -89,7 +91,7 @@ class Model(nn.Module):
         if deviation and (noise := _noise(INPUT_NOISE, x, context)) is not None:
             x = x + deviation * noise
         # Convolutions and pools are faster with channels last in memory, and pass that layout on.
-        return x.to(memory_format=torch.channels_last) if x.ndim == 4 else x
+        return x.to(memory_format=torch.channels_last) if self._slides and x.ndim == 4 else x
 
 
 class Supervised(Model):
@@ -116,7 +118,8 @@ class Autoencoder(Model):
         return Trace(self.decoder(code, context), code)
 
     def forward(self, x: Tensor, noise: Noise = None) -> Tensor:
-        return self.finish(self.trace(x, Context(self.training, noise or {})).logits).reshape_as(x)
+        output = self.finish(self.trace(x, Context(self.training, noise or {})).logits)
+        return output if output.ndim == x.ndim else output.reshape_as(x)
 
     def encode(self, x: Tensor) -> Tensor:
         return self.encoder(self._prepare(x, Context())).contiguous()

@@ -15,15 +15,13 @@ from model_specs.errors import InputError
 from model_specs.initial import Weights
 from model_specs.model import ModelSpec
 from model_specs.preprocessing import Preprocessing
+from twinzoo.allocator import keep_freed_memory
 from twinzoo.data import Dataset, Split, Task, load_data
 from twinzoo.frameworks import FRAMEWORKS, Framework, Side, choose_framework
 from twinzoo.runs import Run
 
 Ref = Any
 """A run folder, a checkpoint file, `name:dataset`, a `Run`, a `Predictor`, or a model of either side."""
-
-_BATCH_VALUES = 2**21
-"""Values in a batch's largest layer output. Beyond this the processor's caches stop helping."""
 
 
 def task_of(spec: ModelSpec) -> Task:
@@ -65,6 +63,7 @@ class Predictor:
         live = live_framework(ref)
         stored = None if live and framework in (None, live) and device == "auto" else checkpoint_of(ref)
         self.framework = choose_framework(framework or live or (ref.framework if isinstance(ref, Run) else None))
+        keep_freed_memory()
         self._side = Side(self.framework)
         self.model = self._side.inference.place(stored, self._side.devices.find_device(device)) if stored else ref
         self.spec: ModelSpec = self.model.spec
@@ -88,7 +87,7 @@ class Predictor:
     @cached_property
     def batch_size(self) -> int:
         shapes = [self.spec.input_shape, *(node.output_shape for node in self.spec.nodes)]
-        return min(max(_BATCH_VALUES // max(map(math.prod, shapes)), 1), 8192)
+        return min(max(self._side.inference.BATCH_VALUES // max(map(math.prod, shapes)), 1), 2048)
 
     def set_weights(self, weights: Weights) -> None:
         self._side.checkpoints.set_weights(self.model, weights)

@@ -26,7 +26,7 @@ PEERS = (
     "torch-tensor",
     "torch-compile",
 )
-PREDICT_BATCHES = (32, 64, 128, 256, 512, 2048, 10_000)
+PREDICT_BATCHES = (64, 256, 1024, 10_000)
 
 _work: Callable[[], float]
 
@@ -114,7 +114,7 @@ def prepare_prediction(stack: str, spec: ModelSpec, source: str) -> None:
     if stack.startswith("ours"):
         model = Side(_framework(stack)).checkpoints.from_checkpoint(fresh)
         call = twinzoo.Predictor(model).outputs
-        predict, sizes = (lambda size: call(x)), (0,)
+        predict, sizes = (lambda size: call(x)), (0,) * 3  # as many warm-up calls as the others get
     elif stack == "onnxruntime":
         import onnxruntime
 

@@ -6,6 +6,7 @@ import torch
 import keras_models
 import model_specs as specs
 import torch_models
+from keras_models import inference
 from keras_models.checkpoints import to_checkpoint
 from model_specs.catalog import MAIN_MODELS
 from tests.support import EVERYTHING, images, python, widest_gap
@@ -126,3 +127,10 @@ def test_losses_and_metrics_given_by_name_know_of_the_logits():
 def test_a_clone_starts_as_a_new_model():
     twin = keras_models.create(EVERYTHING, seed=3)
     assert widest_gap(to_checkpoint(keras.models.clone_model(twin)).weights, to_checkpoint(twin).weights) == 0
+
+
+def test_a_model_that_is_used_often_is_compiled_and_answers_the_same():
+    twin = keras_models.create("conv_vae", input_shape=SHAPE)
+    first, *_, last = (inference.apply(twin, "posterior", X) for _ in range(30))
+    assert list(twin.scratch.compiled) == [("posterior", len(X))]
+    np.testing.assert_allclose(last, first, atol=1e-6)
