@@ -5,7 +5,8 @@ meet tensors through Python's operators, which keep all of their digits in float
 """
 
 import math
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -46,6 +47,11 @@ def cast(x: Tensor, dtype: str) -> Tensor:
 def widened(x: Tensor) -> Tensor:
     """In float32 at least, also under a mixed policy."""
     return cast(x, _wide(x))
+
+
+def _widely(operation: Callable[[Tensor, Tensor], Tensor], x: Tensor, weight: Tensor) -> Tensor:
+    """A shared weight's gradient is a long sum, most of which TensorFlow would lose if it were in bfloat16."""
+    return cast(operation(widened(x), widened(ops.convert_to_tensor(weight))), _dtype(x))
 
 
 def _dtype(x: Tensor) -> str:
@@ -96,6 +102,10 @@ class _Convolution:
         self.node = node
         self.matrices = spreading_matrices(node, node.upsampling) if node.upsampling else []
 
+    def biased(self, y: Tensor) -> Tensor:
+        bias = self.bias  # type: ignore[attr-defined]
+        return y if bias is None else _widely(operator.add, y, bias)
+
     def spread(self, x: Tensor, kernel: Tensor) -> Tensor:
         """Upsampling and convolution in one (see `speedups.spreading_matrices`).
 
@@ -112,10 +122,12 @@ class _Convolution:
 
 
 class Conv2D(_Convolution, keras.layers.Conv2D):
-    def convolution_op(self, x: Tensor, kernel: Tensor) -> Tensor:
+    def call(self, x: Tensor) -> Tensor:
         if self.node.upsampling:
-            return self.spread(x, ops.transpose(kernel, (2, 1, 0, 3)))
-        return super().convolution_op(x, kernel)
+            return self.biased(self.spread(x, ops.transpose(self.kernel, (2, 1, 0, 3))))
+        # A plain convolution's kernel sums its bias's gradient itself, in float32.
+        plain = self.dilation_rate == (1, 1) and self.filters > 1
+        return super().call(x) if plain else self.biased(self.convolution_op(x, self.kernel))
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
         return (input_shape[0], *self.node.output_shape)
@@ -133,8 +145,9 @@ class Conv2DTranspose(_Convolution, keras.layers.Conv2DTranspose):
             padded = ops.pad(x, [(0, 0), *zeros, (0, 0)])
             y = ops.conv(padded, flipped, dilation_rate=self.dilation_rate, data_format="channels_last")
         else:
-            return super().call(x)
-        return ops.add(y, self.bias) if self.use_bias else y
+            settings = {"strides": self.strides, "padding": self.padding, "data_format": "channels_last"}
+            y = ops.conv_transpose(x, self.kernel, **settings)
+        return self.biased(y)
 
     compute_output_shape = Conv2D.compute_output_shape
 
@@ -193,7 +206,7 @@ class Scale(keras.Layer):
         self.factor = self.add_weight(shape=(1,), initializer="ones", name="factor")
 
     def call(self, x: Tensor) -> Tensor:
-        return x * self.factor
+        return _widely(operator.mul, x, self.factor)
 
 
 class ReLU(keras.layers.ReLU):
@@ -214,7 +227,7 @@ class PReLU(keras.layers.PReLU):
     """Its gradient at 0 is the slope, as in PyTorch; the stock layer's is 0."""
 
     def call(self, x: Tensor) -> Tensor:
-        return ops.where(x > 0, x, x * self.alpha)
+        return ops.where(x > 0, x, _widely(operator.mul, x, self.alpha))
 
 
 class GELU(keras.layers.Activation):

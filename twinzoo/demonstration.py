@@ -20,7 +20,7 @@ from twinzoo.training import train
 if TYPE_CHECKING:
     from parity import CheckReport
 
-_EPOCHS = {"shallow_ae": 20, "sparse_ae": 50, "conv_vae": 2, "cnn": 4}
+_EPOCHS = {"shallow_ae": 20, "sparse_ae": 50, "conv_vae": 5, "cnn": 4}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Fitting a spec to the data that it is to be trained on."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from twinzoo.data import Dataset, Split
 from twinzoo.data.memory import BLOCK_BYTES, gather, sample
 
 _TUNED_PIXEL_SUM = 120.0
+_SHORT_RUN_STEPS = 2000
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,18 @@ def fit_shapes(model: ModelSource, recipe: str, options: dict[str, Any], data: D
     elif read.kind == "image" and in_catalog(model) and recipe == "tuned" and not plain.has(Convolution):
         rate = get_spec(model, **{key: options[key] for key in options.keys() & {"optimizer"}}).recipe.learning_rate
         suited = {"learning_rate": _rate_for_brightness(rate, data.train)}
-    return get_spec(model, recipe, **suited | options | facts)
+    spec = get_spec(model, recipe, **suited | options | facts)
+    if spec.kind == "vae" and in_catalog(model) and recipe == "tuned" and _is_short(spec.recipe, len(data.train)):
+        # From Glorot weights the code hardly depends on the input at first, and a short run ends before it does.
+        return get_spec(spec, initializer=options.get("initializer", "he_uniform"))
+    return spec
+
+
+def _is_short(recipe: Recipe, rows: int) -> bool:
+    epoch_steps = (
+        1 if recipe.batch_size == "full" else math.ceil(min(rows, recipe.max_rows or rows) / recipe.batch_size)
+    )
+    return epoch_steps * recipe.epoch_count(epoch_steps) < _SHORT_RUN_STEPS
 
 
 def _rate_for_brightness(rate: float, images: Split) -> float:

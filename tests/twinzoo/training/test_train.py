@@ -177,3 +177,10 @@ def test_every_optimizer_learns_without_further_settings(optimizer):
     assert train("cnn", "digits", optimizer=optimizer, epochs=8).history[-1]["val_accuracy"] > 0.85
     losses = [epoch["val_loss"] for epoch in train("conv_vae", "digits", optimizer=optimizer, epochs=2).history]
     assert losses[1] < losses[0] < 64 * np.log(2)
+
+
+def test_a_short_vae_run_uses_its_code():
+    """Always answering the mean image scores 206 nats, with no KL."""
+    scores = twinzoo.evaluate(train("conv_vae", "mnist-sample", epochs=2), "mnist-sample", samples=1)
+    assert scores["neg_elbo"] < 190
+    assert scores["kl"] > 2
