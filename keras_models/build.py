@@ -39,7 +39,7 @@ BUILDERS: dict[type[L.LayerSpec], Builder] = {
     L.ConvTranspose: lambda node: partial(layers.Conv2DTranspose, node, **_IMAGE, **_UNSET),
     L.MaxPool: _pool(keras.layers.MaxPooling2D),
     L.AvgPool: _pool(keras.layers.AveragePooling2D),
-    L.GlobalAvgPool: lambda node: partial(keras.layers.GlobalAveragePooling2D, **_IMAGE),
+    L.GlobalAvgPool: lambda node: partial(layers.GlobalAveragePooling2D, **_IMAGE),
     L.Upsample: lambda node: partial(layers.UpSampling2D, node, **_IMAGE),
     L.Crop: lambda node: partial(keras.layers.Cropping2D, node.layer.margins(node.input_shape), **_IMAGE),
     L.Flatten: lambda node: partial(layers.Reshape, node.output_shape),

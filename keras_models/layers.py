@@ -54,6 +54,13 @@ def _widely(operation: Callable[[Tensor, Tensor], Tensor], x: Tensor, weight: Te
     return cast(operation(widened(x), widened(ops.convert_to_tensor(weight))), _dtype(x))
 
 
+def _mean(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """One axis at a time: TensorFlow adds up in order, and one long sum in float32 loses digits."""
+    for axis in sorted(axes, reverse=True):
+        x = ops.mean(x, axis)
+    return x
+
+
 def _dtype(x: Tensor) -> str:
     return str(keras.backend.standardize_dtype(x.dtype))
 
@@ -164,6 +171,11 @@ class UpSampling2D(keras.layers.UpSampling2D):
         return ops.einsum("xw,bywc->byxc", columns, ops.einsum("yh,bhwc->bywc", rows, x))
 
 
+class GlobalAveragePooling2D(keras.layers.GlobalAveragePooling2D):
+    def call(self, x: Tensor) -> Tensor:
+        return _mean(x, (1, 2))
+
+
 class Reshape(keras.layers.Reshape):
     """Leaves the batch size open, where the stock layer looks it up at every call."""
 
@@ -180,8 +192,8 @@ class BatchNormalization(keras.layers.BatchNormalization, Contextual):
         if context.training and self.trainable:
             axes = tuple(range(len(x.shape) - 1))
             kept_mean, kept_variance = mean * self.momentum, variance * self.momentum
-            mean = context.batch_mean(ops.mean(values, axes))
-            variance = context.batch_mean(ops.mean(ops.square(values - mean), axes))
+            mean = context.batch_mean(_mean(values, axes))
+            variance = context.batch_mean(_mean(ops.square(values - mean), axes))
             rows = ops.shape(x)[0] if context.rows is None else context.rows
             count = ops.cast(rows, _wide(x)) * math.prod(x.shape[1:-1])
             # A lone value has no variance, and must not turn the statistics into NaN.

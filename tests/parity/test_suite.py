@@ -62,7 +62,8 @@ def test_every_optimizer_and_schedule(recipe):
 
 
 def test_a_run_that_magnifies_rounding_is_unstable_and_no_difference():
-    report = parity.check("mlp", input_shape=(20,), optimizer="rmsprop", learning_rate=0.05, schedule="constant")
+    chaotic = {"widths": (32, 32), "activation": "tanh", "optimizer": "rmsprop", "learning_rate": 0.1}
+    report = parity.check("mlp", input_shape=(64,), schedule="constant", **chaotic)
     assert report.summary()[LOCKSTEP].status == "unstable"
     assert report.ok
     assert not report.complete

@@ -126,5 +126,10 @@ def stopping_on_sigterm() -> Iterator[None]:
     before = signal.signal(signal.SIGTERM, stop)
     try:
         yield
+    except Exception as error:
+        # Native code that the signal breaks into may wrap it in an error of its own.
+        if signal.getsignal(signal.SIGTERM) is not stop and not isinstance(error, OSError):
+            raise Terminated from error
+        raise
     finally:
         signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
