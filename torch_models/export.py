@@ -48,14 +48,23 @@ def write(format: str, checkpoint: Checkpoint, entries: list[Entry], description
     with _quiet():
         if format == "torchscript":
             examples = {"forward": main} | {e.method: x for e, x in zip(entries[1:], others, strict=True)}
-            traced = torch.jit.trace_module(served, examples, check_trace=False)
-            torch.jit.save(traced, path, {DESCRIPTION_FILE: description})
+            _write_torchscript(served, examples, description, path)
         elif format == "pt2":
             program = torch.export.export(served, (main,), dynamic_shapes=any_batch)
             with path.open("wb") as file:
                 torch.export.save(program, file, extra_files={DESCRIPTION_FILE: description})
         else:
             _write_onnx(served, main, description, path)
+
+
+def _write_torchscript(served: nn.Module, examples: dict[str, Tensor], description: str, path: Path) -> None:
+    if not hasattr(torch.jit, "trace_module"):
+        raise InputError(
+            f"PyTorch {torch.__version__} has no TorchScript. Export its successor, pt2, or run: "
+            'pip install "torch<2.16"'
+        )
+    traced = torch.jit.trace_module(served, examples, check_trace=False)
+    torch.jit.save(traced, path, {DESCRIPTION_FILE: description})
 
 
 def _write_onnx(served: nn.Module, example: Tensor, description: str, path: Path) -> None:
