@@ -66,18 +66,31 @@ def outputs_and_losses(twins: Twins, sides: dict[str, Side], case: Case, dtype: 
             found = Measurement.of(f"{kind}, {dtype}", labels.get(name, name) + mode, gap, tolerance)
             if found.status == "FAIL" and dtype == "float32":
                 exact = exact or twins.exact_side().observe(case, training).values
-                own = min(difference(side[key], exact[key]) for side in (ours, theirs))
-                found = found.unless_rounding(own, f"both sides are {own:.0e} or more from float64")
+                found = _unless_both_round(found, [difference(side[key], exact[key]) for side in (ours, theirs)])
             yield found
         if dtype == "float64":
             for name, one in seen.items():
                 formulas = reference.loss_terms(twins.spec, weights, one.trace, case.truth)
                 for term, gap in differences(_arrays(one.terms), _arrays(formulas)).items():
                     yield Measurement.of("loss terms against NumPy", f"{name} {term}{mode}", gap, tolerance)
+    yield from _running_statistics(twins, sides, case, dtype)
+
+
+def _running_statistics(twins: Twins, sides: dict[str, Side], case: Case, dtype: str) -> Iterator[Measurement]:
+    """As one pass over `case` in training mode has left them."""
     moved = [side.checkpoint().weights for side in sides.values()]
-    for name, gap in differences(*moved).items():
-        if name.endswith(STATISTICS):
-            yield Measurement.of(f"running statistics, {dtype}", name, gap, tolerance)
+    gaps = {name: gap for name, gap in differences(*moved).items() if name.endswith(STATISTICS)}
+    for name, gap in gaps.items():
+        found = Measurement.of(f"running statistics, {dtype}", name, gap, OUTPUT_TOLERANCE[dtype])
+        if found.status == "FAIL" and dtype == "float32":
+            (exact := twins.exact_side()).observe(case, training=True)
+            found = _unless_both_round(found, [differences(side, exact.checkpoint().weights)[name] for side in moved])
+        yield found
+
+
+def _unless_both_round(failure: Measurement, gaps_to_float64: list[float]) -> Measurement:
+    own = min(gaps_to_float64)
+    return failure.unless_rounding(own, f"both sides are {own:.0e} or more from float64")
 
 
 def _arrays(terms: Mapping[str, Any]) -> dict[str, np.ndarray]:

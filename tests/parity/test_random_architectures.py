@@ -36,6 +36,18 @@ FOUND = {
     "a gradient that is truly zero": classifier(
         (7, 9, 3), specs.GlobalAvgPool(), specs.Dense(units=8), specs.LayerNorm(), specs.BatchNorm()
     ),
+    "running statistics after an unstable normalisation": specs.ModelSpec(
+        kind="vae",
+        input_shape=(4, 4, 1),
+        latent_dim=3,
+        encoder=(
+            specs.ConvTranspose(filters=1, kernel=(2, 3), stride=3, activation="gelu"),
+            *(specs.Upsample(factor=(2, factor), mode="bilinear") for factor in (2, 3)),
+            *(specs.GlobalAvgPool(), specs.Dense(units=8), specs.LayerNorm(), specs.BatchNorm(), specs.Dense()),
+        ),
+        decoder=(specs.BatchNorm(), specs.Dense()),
+        objective=specs.Objective(l2=0.01),
+    ),
 }
 
 
