@@ -1,6 +1,7 @@
 """No lost work."""
 
 import errno
+import json
 import random
 import signal
 import subprocess
@@ -131,11 +132,16 @@ def test_a_full_disk_leaves_the_run_whole(tmp_path, monkeypatch):
 LONG = {"model": "shallow_ae", "data": "digits", "epochs": 150, "dropout": 0.1}
 
 
-def signalled(folder, framework, number, delay):
-    """The status and messages of a training command that gets a signal `delay` seconds after making its folder."""
+def saved_epochs(folder):
+    history = folder / "history.json"
+    return len(json.loads(history.read_text())) if history.exists() else 0
+
+
+def signalled(folder, framework, number, epochs, delay=0):
+    """The status and messages of a training command that gets a signal `delay` seconds after saving `epochs`."""
     arguments = f"train shallow_ae --data digits --epochs 150 --set dropout=0.1 --framework {framework} --out"
     with subprocess.Popen([*COMMAND, *arguments.split(), folder], stderr=subprocess.PIPE, text=True) as process:
-        while not folder.exists() and process.poll() is None:
+        while not (folder.exists() and saved_epochs(folder) >= epochs) and process.poll() is None:
             time.sleep(0.002)
         time.sleep(delay)
         process.send_signal(number)
@@ -150,15 +156,15 @@ def test_killed_at_any_moment_a_run_resumes_to_the_same_result(framework, moment
     unbroken, source = train(framework, **LONG), random.Random(moments)
     for moment in range(moments):
         folder = tmp_path / str(moment)
-        delay = source.uniform(0, unbroken.progress.seconds * 0.7) if moment else 0
-        assert signalled(folder, framework, signal.SIGKILL, delay)[0] == -signal.SIGKILL
+        when = (source.randrange(80), source.uniform(0, 0.05)) if moment else (0, 0)
+        assert signalled(folder, framework, signal.SIGKILL, *when)[0] == -signal.SIGKILL
         assert gap(train(framework, out=folder, resume=True, **LONG), unbroken) == 0
         assert widest_gap(Checkpoint.read(folder).weights, unbroken.checkpoint.weights) == 0
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_ctrl_c_and_sigterm_leave_a_run_that_resumes(number, tmp_path):
-    status, messages = signalled(tmp_path / "run", "torch", number, 0.3)
+    status, messages = signalled(tmp_path / "run", "torch", number, epochs=10)
     assert (status, messages.splitlines()[-1]) == (128 + number, "Stopped. Add --resume to go on.")
     assert gap(train(out=tmp_path / "run", resume=True, **LONG), train(**LONG)) == 0
 
