@@ -61,6 +61,43 @@ def test_a_run_moves_from_the_card_to_the_cpu(tmp_path):
     )
 
 
+def test_two_workers_give_one_workers_weights_on_any_number_of_cards():
+    options = {"precision": "float64", "batch_size": 7, "epochs": 3, "validation_split": 0}
+    shared, alone = (
+        train(EVERYTHING, images(24), "cuda", workers=2, **options),
+        train(EVERYTHING, images(24), "cpu", **options),
+    )
+    assert widest_gap(shared.checkpoint.weights, alone.checkpoint.weights) < 1e-9
+
+
+def test_a_model_on_the_card_is_exported_and_stays_there(tmp_path):
+    import torch
+
+    import torch_models
+
+    net, x = torch_models.load("cnn:mnist").cuda(), torch.rand(3, 1, 28, 28)
+    exported = torch.jit.load(twinzoo.export(net, "torchscript", tmp_path / "net.pt").path)
+    assert all(weight.is_cuda for weight in net.parameters())
+    torch.testing.assert_close(exported(x), net.cpu()(x))
+
+
+def test_weights_are_transferred_to_a_module_on_the_card():
+    import keras
+    import torch
+    from torch import nn
+
+    import parity
+
+    source = keras.Sequential(
+        [keras.Input((8, 8, 3)), keras.layers.Conv2D(4, 3), keras.layers.Flatten(), keras.layers.Dense(5)]
+    )
+    target, x = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Flatten(), nn.Linear(144, 5)).cuda(), torch.rand(6, 8, 8, 3)
+    report = parity.transfer(source, target, x.numpy())
+    assert report.ok, report
+    outputs = target(x.cuda().permute(0, 3, 1, 2)).numpy(force=True)
+    np.testing.assert_allclose(outputs, source(x.numpy()), atol=5e-3)  # the user's own calls use TF32
+
+
 def test_bfloat16_training_and_float32_prediction():
     run = train("cnn", "mnist-sample", "cuda")
     assert run.settings.precision == "bfloat16"

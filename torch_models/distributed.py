@@ -20,11 +20,16 @@ def join(worker: Worker, device: str) -> Iterator[None]:
     if worker.count == 1 or distributed.is_initialized():
         yield
         return
-    if on_gpu := device.startswith("cuda"):
+    store, *_ = next(distributed.rendezvous(os.environ.get(RENDEZVOUS, "env://"), worker.rank, worker.count))
+    card = ""
+    if device.startswith("cuda"):
         torch.cuda.set_device(device)
-    distributed.init_process_group(
-        "nccl" if on_gpu else "gloo", os.environ.get(RENDEZVOUS), rank=worker.rank, world_size=worker.count
-    )
+        card = str(torch.cuda.get_device_properties(device).uuid)
+    store.set(f"twinzoo/card/{worker.rank}", card)
+    cards = {store.get(f"twinzoo/card/{rank}") for rank in range(worker.count)}
+    # NCCL needs a card for each worker. Gloo also serves workers that share one, or have none.
+    backend = "nccl" if len(cards - {b""}) == worker.count else "gloo"
+    distributed.init_process_group(backend, store=store, rank=worker.rank, world_size=worker.count)
     try:
         yield
     finally:
