@@ -26,6 +26,13 @@ def facts(line, status=0):
     return json.loads(run(f"{line} --json", status).stdout)
 
 
+def test_a_spec_file_is_utf8_under_any_locale(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    (tmp_path / "mine.toml").write_text(run("show mlp --toml").stdout.replace('"mlp"', '"Zoë"'), encoding="utf-8")
+    shown = subprocess.run([*COMMAND, "show", "mine.toml", "--toml"], capture_output=True, check=True).stdout
+    assert 'name = "Zoë"' in shown.decode()
+
+
 def test_a_spec_file_works_with_every_command(tmp_path):
     (tmp_path / "mine.toml").write_text(run("show cnn --toml --set widths=4,6 --set batch_norm=true").stdout)
     assert facts("show mine.toml")["parameters"] == (9 * 4 + 8) + (9 * 4 * 6 + 12) + 294 * 64 + 128 + 650

@@ -149,6 +149,13 @@ def test_a_wrong_file_is_caught_and_the_earlier_one_stays(tmp_path, monkeypatch)
     assert zipfile.is_zipfile(path)
 
 
+def test_a_pytorch_without_torchscript_points_to_its_successor(tmp_path, monkeypatch):
+    monkeypatch.delattr("torch.jit.trace_module")
+    with pytest.raises(twinzoo.InputError, match=r"has no TorchScript.*pt2"):
+        twinzoo.export(randomised("xor_mlp")[0], "torchscript", tmp_path / "net.pt")
+    assert not list(tmp_path.iterdir())
+
+
 def test_overwrite_replaces_an_export_but_no_other_folder(tmp_path):
     checkpoint = randomised("xor_mlp")[0]
     for _ in range(2):

@@ -78,4 +78,6 @@ for _name, _command in COMMANDS.items():
 
 
 def main() -> None:
+    # Redirected output is a spec file or a table, which twinzoo reads as UTF-8 under any locale.
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     app(prog_name="twinzoo")
