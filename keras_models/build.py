@@ -34,7 +34,7 @@ def _pool(stock: Callable[..., keras.Layer]) -> Builder:
 
 
 BUILDERS: dict[type[L.LayerSpec], Builder] = {
-    L.Dense: lambda node: partial(keras.layers.Dense, node.layer.width, use_bias=node.layer.bias, **_UNSET),
+    L.Dense: lambda node: partial(layers.Dense, node.layer.width, use_bias=node.layer.bias, **_UNSET),
     L.Conv: lambda node: partial(layers.Conv2D, node, **_IMAGE, **_UNSET),
     L.ConvTranspose: lambda node: partial(layers.Conv2DTranspose, node, **_IMAGE, **_UNSET),
     L.MaxPool: _pool(keras.layers.MaxPooling2D),

@@ -10,6 +10,7 @@ from keras import ops
 from keras_models.layers import Tensor, flattened
 from keras_models.models import KINDS, Model
 from model_specs.checkpoint import Checkpoint
+from model_specs.errors import InputError
 from model_specs.files import PathLike
 from model_specs.initial import Weights
 from model_specs.options import ModelSource
@@ -58,6 +59,11 @@ def named_layers(model: Model) -> dict[str, keras.Layer]:
 def named_weights(model: Model) -> dict[str, keras.Variable]:
     """The model's own variables by their names in a checkpoint."""
     layers = named_layers(model)
+    if quantized := [name for name, layer in layers.items() if layer.quantization_mode]:
+        raise InputError(
+            f"Layer {quantized[0]} is quantized, and a checkpoint holds floats. Save or export the model before "
+            "quantizing it, or use Keras's own model.save."
+        )
     return {
         f"{node.name}.{role}": getattr(layers[node.name], role)
         for node in model.spec.nodes

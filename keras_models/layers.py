@@ -29,14 +29,19 @@ class Contextual:
 def run(chain: Sequence[keras.Layer], x: Tensor, context: Context) -> Tensor:
     for layer in chain:
         extra = {"training": context.training, "context": context} if isinstance(layer, Contextual) else {}
-        # `__call__` takes longer than a small layer's arithmetic. Only casts and symbolic tensors need it.
-        direct = layer.compute_dtype == layer.variable_dtype == _dtype(x) and not keras.backend.is_keras_tensor(x)
-        x = (layer.call if direct and not layer.activity_regularizer else layer)(x, **extra)
+        # `__call__` takes longer than a small layer's arithmetic.
+        x = (layer if _needs_dispatch(layer, x) else layer.call)(x, **extra)
     return x
 
 
+def _needs_dispatch(layer: keras.Layer, x: Tensor) -> bool:
+    """Whether `__call__` would do more than run `call`."""
+    casts = not layer.compute_dtype == layer.variable_dtype == _dtype(x)
+    return bool(casts or keras.backend.is_keras_tensor(x) or layer.activity_regularizer or layer.quantization_mode)
+
+
 def constant(values: Any, like: Tensor) -> Tensor:
-    return cast(ops.convert_to_tensor(np.asarray(values), _wide(like)), _dtype(like))
+    return cast(ops.convert_to_tensor(np.asarray(values, _wide(like)), _wide(like)), _dtype(like))
 
 
 def cast(x: Tensor, dtype: str) -> Tensor:
@@ -99,6 +104,20 @@ def flattened(chain: Sequence[keras.Layer]) -> Iterator[keras.Layer]:
             yield from flattened([*layer.main, *layer.shortcut])
 
 
+class Dense(keras.layers.Dense):
+    """Python's operators take half the time of `keras.ops` on one sample."""
+
+    def call(self, x: Tensor) -> Tensor:
+        # Only the stock layer sums a bfloat16 bias's gradient in float32.
+        if self.bias is None or self.compute_dtype != self.variable_dtype:
+            return super().call(x)
+        return self.activation(x @ ops.convert_to_tensor(self.kernel) + self.bias.value)
+
+    def quantize(self, mode: str | None = None, type_check: bool = True, config: Any = None) -> None:
+        """Keras passes over subclasses, which might compute something else."""
+        super().quantize(mode, False, config)
+
+
 class _Convolution:
     """What plain and transposed convolutions share."""
 
@@ -119,12 +138,16 @@ class _Convolution:
         `kernel` is (channels, wide, tall, filters).
         """
         channels, _, tall, filters = kernel.shape
-        down, across = (constant(matrix, x) for matrix in self.matrices)
+        down, across = self.matrices
         (rows, row_taps), (columns, column_taps) = down.shape, across.shape
-        mixed = ops.matmul(ops.reshape(x, (-1, channels)), ops.reshape(kernel, (channels, -1)))
-        wide = ops.matmul(across, ops.reshape(mixed, (-1, column_taps, tall * filters)))
-        by_row = ops.transpose(ops.reshape(wide, (-1, columns, tall, filters)), (0, 2, 1, 3))
-        image = ops.matmul(down, ops.reshape(by_row, (-1, row_taps, columns * filters)))
+        mixed = ops.reshape(x, (-1, channels)) @ ops.reshape(kernel, (channels, -1))
+        by_column = ops.reshape(mixed, (-1, column_taps, tall * filters))
+        if filters == 1:  # one large product beats many thin ones
+            by_row = ops.reshape(ops.transpose(by_column, (0, 2, 1)), (-1, column_taps)) @ constant(across.T, x)
+        else:
+            wide = ops.reshape(constant(across, x) @ by_column, (-1, columns, tall, filters))
+            by_row = ops.transpose(wide, (0, 2, 1, 3))
+        image = constant(down, x) @ ops.reshape(by_row, (-1, row_taps, columns * filters))
         return ops.reshape(image, (-1, rows, columns, filters))
 
 
@@ -180,7 +203,7 @@ class Reshape(keras.layers.Reshape):
     """Leaves the batch size open, where the stock layer looks it up at every call."""
 
     def call(self, x: Tensor) -> Tensor:
-        return ops.reshape(x, (-1, *self.target_shape))
+        return x if tuple(x.shape[1:]) == self.target_shape else ops.reshape(x, (-1, *self.target_shape))
 
 
 class BatchNormalization(keras.layers.BatchNormalization, Contextual):

@@ -16,6 +16,7 @@ from keras_models.layers import Tensor
 from model_specs.context import Context, Trace
 from model_specs.errors import InputError
 from model_specs.initial import initial_weights
+from model_specs.layers import Flatten
 from model_specs.model import ModelSpec
 from model_specs.objective import LOG_VARIANCE_RANGE
 from model_specs.preprocessing import Preprocessing
@@ -190,9 +191,11 @@ class Model(keras.Model):
         spec, shape = self.spec, self.spec.input_shape
         x = x if ops.is_tensor(x) or keras.backend.is_keras_tensor(x) else ops.convert_to_tensor(x)
         spec.require_input(tuple(x.shape[1:]), shape, keras.backend.is_float_dtype(x.dtype))
-        x = layers.cast(x if tuple(x.shape[1:]) == shape else ops.reshape(x, (-1, *shape)), self.variable_dtype)
-        x = layers.scale(x, spec.input_scaling)
         deviation = spec.objective.input_noise
+        # A model that flattens its images first needs no detour for flat ones.
+        if tuple(x.shape[1:]) != shape and (deviation or not isinstance(next(spec.nodes).layer, Flatten)):
+            x = ops.reshape(x, (-1, *shape))
+        x = layers.scale(layers.cast(x, self.variable_dtype), spec.input_scaling)
         if deviation and (noise := self._noise(INPUT_NOISE, x, context)) is not None:
             x = x + deviation * noise
         return x

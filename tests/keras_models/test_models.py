@@ -124,6 +124,26 @@ def test_losses_and_metrics_given_by_name_know_of_the_logits():
         twin.fit(x, np.arange(40) % 2 + 1)
 
 
+@pytest.mark.filterwarnings("ignore:.*were skipped")
+def test_a_quantized_model_answers_nearly_the_same_and_is_no_checkpoint(tmp_path):
+    twin = keras_models.create("mlp", input_shape=SHAPE)
+    before = twin(X).numpy()
+    twin.quantize("int8")
+    assert 0 < np.abs(twin(X) - before).max() < 0.03 * np.abs(before).max()
+    with pytest.raises(specs.InputError, match="dense_1 is quantized"):
+        keras_models.save(twin, tmp_path / "twin.safetensors")
+
+
+def test_a_low_rank_update_is_computed_and_saved(tmp_path):
+    twin = keras_models.create("cnn", input_shape=SHAPE)
+    before = twin(X).numpy()
+    for layer in map(twin.get_layer, ("conv_2", "dense_1")):
+        layer.enable_lora(2, b_initializer="ones")
+    keras_models.save(twin, tmp_path / "twin.safetensors")
+    assert np.abs(twin(X) - before).max() > 0.01
+    np.testing.assert_allclose(keras_models.load(tmp_path / "twin.safetensors")(X), twin(X), rtol=1e-4, atol=1e-4)
+
+
 def test_a_clone_starts_as_a_new_model():
     twin = keras_models.create(EVERYTHING, seed=3)
     assert widest_gap(to_checkpoint(keras.models.clone_model(twin)).weights, to_checkpoint(twin).weights) == 0
