@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 Tensor = TypeVar("Tensor")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Context:
     training: bool = False
     noise: Mapping[str, Any] = field(default_factory=dict)
@@ -23,7 +23,7 @@ class Context:
         return self.across_workers(local_mean) if self.across_workers else local_mean
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trace(Generic[Tensor]):
     """The tensors of one pass that the objective needs."""
 

@@ -52,6 +52,9 @@ class Case:
     def truth(self) -> np.ndarray:
         return self.x if self.y is None else self.y
 
+    def first_sample(self) -> "Case":
+        return Case(self.x[:1], None if self.y is None else self.y[:1], {})
+
     def filled(self, value: float, spec: ModelSpec) -> Self:
         return replace(self, x=_raw(np.full(self.x.shape, value), spec.input_scaling))
 

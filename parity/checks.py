@@ -76,6 +76,16 @@ def outputs_and_losses(twins: Twins, sides: dict[str, Side], case: Case, dtype: 
     yield from _running_statistics(twins, sides, case, dtype)
 
 
+def lone_sample(twins: Twins, sides: dict[str, Side], case: Case) -> Iterator[Measurement]:
+    """Some PyTorch layers take another way for a batch of one. It must give what Keras gives in a larger batch."""
+    batch = sides["Keras"].observe(case, training=False).layers
+    alone = sides["PyTorch"].observe(case.first_sample(), training=False).layers
+    for node in _built_nodes(twins):
+        # The other rows set the scale, since one sample's output may happen to be near zero.
+        gap = difference(np.concatenate([alone[node.name], batch[node.name][1:]]), batch[node.name])
+        yield Measurement.of("outputs, float64", f"{node.label} for one sample", gap, OUTPUT_TOLERANCE["float64"])
+
+
 def _running_statistics(twins: Twins, sides: dict[str, Side], case: Case, dtype: str) -> Iterator[Measurement]:
     """As one pass over `case` in training mode has left them."""
     moved = [side.checkpoint().weights for side in sides.values()]

@@ -73,7 +73,9 @@ def _measure(twins: Twins, steps: int, seed: int) -> Iterator[Measurement]:
         for name in ("outputs, float64", "loss terms, float64", "gradients, float64", lockstep.CHECK):
             yield Measurement(name, "", "not run", note=obstacle)
         return
-    yield from checks.outputs_and_losses(twins, twins.sides("float64"), case, "float64")
+    sides = twins.sides("float64")
+    yield from checks.outputs_and_losses(twins, sides, case, "float64")
+    yield from checks.lone_sample(twins, sides, case)
     trainers = twins.trainers("float64")
     yield from checks.gradients(twins, trainers, case)
     if steps:

@@ -47,6 +47,11 @@ def _eager_on_cpu(x: Tensor) -> bool:
     return x.is_cpu and not (torch.jit.is_tracing() or torch.compiler.is_compiling())
 
 
+def _alone(x: Tensor) -> bool:
+    """Whether this is one sample on a CPU, for which the fewest operations win over the least arithmetic."""
+    return _eager_on_cpu(x) and x.shape[0] == 1
+
+
 def _padded(x: Tensor, margins: list[tuple[int, int]], value: float = 0.0) -> Tensor:
     rows, columns = margins
     return F.pad(x, (*columns, *rows), value=value) if any(rows + columns) else x
@@ -92,14 +97,21 @@ class Spreading(nn.Module):
     def extra_repr(self) -> str:
         return f"factor={self.upsampling.factor}, mode={self.upsampling.mode!r}"
 
+    def enlarge(self, x: Tensor) -> Tensor:
+        """The upsampling alone."""
+        return F.interpolate(x, scale_factor=self.upsampling.factor, mode=self.upsampling.mode)
+
     def forward(self, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
         """`kernel` is (filters, channels, tall, wide)."""
         filters, channels, tall, _ = kernel.shape
         (rows, row_taps), (columns, column_taps) = self.rows.shape, self.columns.shape
         mixed = F.linear(channels_last(x), kernel.permute(3, 2, 0, 1).reshape(-1, channels))
-        across = self.columns @ mixed.reshape(-1, column_taps, tall * filters)
-        by_row = across.reshape(-1, columns, tall, filters).transpose(1, 2).reshape(-1, row_taps, columns * filters)
-        image = (self.rows @ by_row).reshape(-1, rows, columns, filters)
+        by_column = mixed.reshape(-1, column_taps, tall * filters)
+        if filters == 1:  # one large product beats many thin ones
+            by_row = F.linear(by_column.mT.reshape(-1, column_taps), self.columns)
+        else:
+            by_row = (self.columns @ by_column).reshape(-1, columns, tall, filters).transpose(1, 2)
+        image = (self.rows @ by_row.reshape(-1, row_taps, columns * filters)).reshape(-1, rows, columns, filters)
         return channels_first(image if bias is None else image + bias.to(image.dtype))
 
 
@@ -108,17 +120,17 @@ class Conv2d(nn.Conv2d):
 
     def __init__(self, node: Node[L.Conv]) -> None:
         conv = node.layer
-        self.windows = conv.windows(node.input_shape)
-        rows, columns = (window.margins[0] for window in self.windows)
+        windows = conv.windows(node.input_shape)
+        rows, columns = (window.margins[0] for window in windows)
         sizes = node.input_shape[-1], conv.width, conv.kernel, conv.stride, (rows, columns), conv.dilation
         super().__init__(*sizes, bias=conv.bias)
-        self._convolve = _convolution(self.windows)
+        self._convolve = _convolution(windows)
         self.upsampled = Spreading(node, node.upsampling) if node.upsampling else None
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.upsampled:
+        if self.upsampled and not _alone(x):
             return self.upsampled(x, self.weight, self.bias)
-        return self._convolve(x, self.weight, self.bias)
+        return self._convolve(self.upsampled.enlarge(x) if self.upsampled else x, self.weight, self.bias)
 
 
 class ConvTranspose2d(nn.ConvTranspose2d):
@@ -126,20 +138,23 @@ class ConvTranspose2d(nn.ConvTranspose2d):
 
     def __init__(self, node: Node[L.ConvTranspose]) -> None:
         conv = node.layer
-        self.windows = conv.windows(node.input_shape)
-        rows, columns = (window.margins[0] for window in self.windows)
-        below, right = (max(window.stride - window.span, 0) for window in self.windows)
+        windows = conv.windows(node.input_shape)
+        rows, columns = (window.margins[0] for window in windows)
+        below, right = (max(window.stride - window.span, 0) for window in windows)
         sizes = node.input_shape[-1], conv.width, conv.kernel, conv.stride, (rows, columns), (below, right)
         super().__init__(*sizes, bias=conv.bias, dilation=conv.dilation)
-        self._convolve = _convolution(self.windows)
+        self._convolve = _convolution(windows)
         self.upsampled = Spreading(node, node.upsampling) if node.upsampling else None
+        self.output_pixels = node.output_shape[:2]
 
     def forward(self, x: Tensor, output_size: list[int] | None = None) -> Tensor:
-        if self.upsampled:
+        if _alone(x):
+            x = self.upsampled.enlarge(x) if self.upsampled else x
+        elif self.upsampled:
             return self.upsampled(x, self.weight.transpose(0, 1), self.bias)
-        if self.stride == (1, 1):
+        elif self.stride == (1, 1):
             return self._convolve(x, self.weight.transpose(0, 1).flip(2, 3), self.bias)
-        rows, columns = (window.output_size for window in self.windows)
+        rows, columns = self.output_pixels
         return super().forward(x, output_size)[..., :rows, :columns]
 
 
@@ -150,7 +165,7 @@ class MaxPool2d(nn.MaxPool2d):
 
     def forward(self, x: Tensor) -> Tensor:
         x = _padded(x, self.margins, -math.inf)
-        if x.requires_grad or not (self.kernel_size == self.stride == (2, 2) and _eager_on_cpu(x)):
+        if x.requires_grad or _alone(x) or not (self.kernel_size == self.stride == (2, 2) and _eager_on_cpu(x)):
             return F.max_pool2d(x, self.kernel_size, self.stride)
         # Without a gradient there is no need to note where each maximum was.
         rows = torch.maximum(x[:, :, :-1:2], x[:, :, 1::2])

@@ -28,7 +28,7 @@ class Model(nn.Module):
         super().__init__()
         self.spec, self.preprocessing = spec, preprocessing
         self.input_shape = channels_first_shape(spec.input_shape)
-        self._slides = spec.has(Convolution, Pool)
+        self._slides, self._squashes = spec.has(Convolution, Pool), spec.squashes
         self.input_scaler = layers.Scaler(spec.input_scaling) if spec.input_scaling else None
         for name, part in spec.parts.items():
             self.add_module(name, layers.Chain(build(speed_up(part))))
@@ -132,7 +132,7 @@ class Autoencoder(Model):
         return self.decoder(code)
 
     def finish(self, logits: Tensor) -> Tensor:
-        return super().finish(logits.sigmoid() if self.spec.squashes else logits).contiguous()
+        return super().finish(logits.sigmoid() if self._squashes else logits).contiguous()
 
     def _truth(self, x: Tensor, y: Tensor | None) -> Tensor:
         if y is not None:

@@ -1,6 +1,7 @@
 """The training step."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -108,33 +109,33 @@ class Trainer:
         return self._tensor(source[rows])
 
     def _step_for(self, block: Block, example: Batch) -> Step:
-        def step(batch: Batch) -> tuple[Tensor, list[Tensor]]:
-            return self._differentiate(batch, pixel_max, size)
-
-        pixel_max, size = block.pixel_max, block.batch_size
         if self.device.type != "cuda" or self.worker.count > 1:
-            return step
-        if size not in self._graphs:
-            self._graphs[size] = self._record(step, example)
-        return self._graphs[size]
+            return self._eager_step(block.pixel_max, block.batch_size)
+        if block.batch_size not in self._graphs:
+            self._graphs[block.batch_size] = self._record(self._eager_step(block.pixel_max, block.batch_size), example)
+        return self._graphs[block.batch_size]
 
-    def _differentiate(self, batch: Batch, pixel_max: float, batch_size: int) -> tuple[Tensor, list[Tensor]]:
-        given = {name: channels_first(values) for name, values in batch.items()}
-        x, y, step = given.pop("x").to(self.dtype) / pixel_max, given.pop("y", None), given.pop("step", None)
+    def _eager_step(self, pixel_max: float, batch_size: int) -> Step:
+        """Whatever can be is made ahead of the steps: in a small model each operation counts."""
         _, share = self.worker.portion(batch_size)
-        if self.worker.count > 1:
-            context = Context(True, given, step, lambda mean: distributed.sum_over_workers(mean * share), batch_size)
-        else:
-            context = Context(True, given, step)
-        weights = self._trainable.values()
-        for weight in weights:
-            weight.grad = None
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed, cache_enabled=False):
-            terms = self._objective(context, x, y)
+        weights, divisor = list(self._trainable.values()), torch.tensor(pixel_max, dtype=self.dtype)
         # DistributedDataParallel averages the workers' gradients, whatever their shares.
-        (terms.sum() * (share * self.worker.count)).backward()
-        gradients: Any = [weight.grad for weight in weights]
-        return terms.detach(), gradients
+        upstream = weights[0].new_full((len(self.model.spec.term_names),), share * self.worker.count)
+        shared = (lambda mean: distributed.sum_over_workers(mean * share), batch_size) if self.worker.count > 1 else ()
+        casting = torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False) if self.mixed else nullcontext()
+
+        def step(batch: Batch) -> tuple[Tensor, list[Tensor]]:
+            given = {name: channels_first(values) for name, values in batch.items()}
+            x, y, number = given.pop("x") / divisor, given.pop("y", None), given.pop("step", None)
+            for weight in weights:
+                weight.grad = None
+            with casting:
+                terms = self._objective(Context(True, given, number, *shared), x, y)
+            terms.backward(upstream)
+            gradients: Any = [weight.grad for weight in weights]
+            return terms.detach(), gradients
+
+        return step
 
     def _record(self, step: Step, example: Batch) -> Step:
         """The step as a CUDA graph, whose replay launches all of its kernels at once."""
@@ -148,7 +149,8 @@ class Trainer:
             terms, gradients = step(inputs)
         self.restore(before)  # that first call moved the running statistics
 
-        def replay(batch: Batch) -> tuple[Tensor, list[Tensor]]:
+        def replay(batch: Batch, _owner: Step = step) -> tuple[Tensor, list[Tensor]]:
+            """The graph reads tensors that `step` owns, so that must live as long."""
             for name, values in batch.items():
                 inputs[name].copy_(values)
             graph.replay()

@@ -50,6 +50,12 @@ def test_corner_aligned_upsampling(monkeypatch):
     )
 
 
+def test_a_fault_that_shows_only_for_one_sample(monkeypatch):
+    monkeypatch.setattr(layers.Spreading, "enlarge", lambda self, x: F.interpolate(x, scale_factor=2))
+    place = "upsample_1 + conv_transpose_1 for one sample"
+    assert first_failure("conv_vae", input_shape=(16, 16, 1)) == ("outputs, float64", place)
+
+
 def test_wrong_pool_size(monkeypatch):
     monkeypatch.setitem(build.BUILDERS, L.MaxPool, lambda node: torch.nn.MaxPool2d(2, ceil_mode=True))
     assert first_failure("cnn", input_shape=(10, 10, 1)) == ("shapes", "max_pool_2")
