@@ -28,6 +28,8 @@ from twinzoo.benchmark import peak_memory_mb
 USUAL = {"keras": "keras-tf", "torch": "torch-loader"}
 OURS = ("ours-keras", "ours-torch", "ours-keras-auto", "ours-torch-auto")
 ROWS = {"shallow_ae": 30_720, "sparse_ae": 30_720, "cnn": 12_800, "conv_vae": 3_200}
+BUDGETS = [(1, 30_000), (1, 45_000), (1, 60_000), (2, 37_500), (2, 45_000), (2, 60_000), (3, 60_000), (5, 60_000)]
+"""Epochs and rows."""
 OWN_SPEC = specs.ModelSpec(
     name="a spec of one's own",
     kind="classifier",
@@ -147,15 +149,7 @@ def quality(given: argparse.Namespace) -> None:
         for side, usual in USUAL.items():
             with processes([usual]) as (calls, _):
                 slow, goal = calls[usual](contestant.classic_run, usual, specs.get_spec(name, "classic"), given.data)
-            for epochs, rows in (
-                (1, 30_000),
-                (1, 45_000),
-                (1, None),
-                (2, 45_000),
-                (2, None),
-                (3, None),
-                (5, None),
-            ):
+            for epochs, rows in BUDGETS:
                 with processes([f"ours-{side}"]) as (calls, _):
                     fast, ours = calls[f"ours-{side}"](
                         contestant.tuned_run, f"ours-{side}", name, given.data, epochs, rows
@@ -163,7 +157,7 @@ def quality(given: argparse.Namespace) -> None:
                 if reached := sign * ours[score] >= sign * goal[score]:
                     break
             figures = (f"{slow:.1f}", f"{goal[score]:.4g}", f"{fast:.2f}", f"{ours[score]:.4g}")
-            outcome = f"{epochs * (rows or 60_000) / 60_000:g} | {slow / fast:.1f}×" if reached else "| not reached"
+            outcome = f"{epochs * rows / 60_000:g} | {slow / fast:.1f}×" if reached else "| not reached"
             print(f"| {name} | {side} | {' | '.join(figures)} | {outcome} |", flush=True)
 
 

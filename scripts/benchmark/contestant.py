@@ -101,7 +101,7 @@ def classic_run(stack: str, spec: ModelSpec, source: str) -> tuple[float, dict[s
     return seconds, twinzoo.evaluate(trained, data, framework=_framework(stack))
 
 
-def tuned_run(stack: str, name: str, source: str, epochs: int, rows: int | None) -> tuple[float, dict[str, Any]]:
+def tuned_run(stack: str, name: str, source: str, epochs: int, rows: int) -> tuple[float, dict[str, Any]]:
     data, begun = _mnist(source), time.perf_counter()
     budget = {"epochs": epochs, "max_rows": rows, "validation_split": 0}
     run = twinzoo.train(name, data, framework=_framework(stack), device="cpu", progress=False, **budget)
