@@ -20,6 +20,7 @@ from model_specs.speedups import spreading_matrices
 from torch_models.layout import channels_first, channels_last
 
 _LARGE_PRODUCT = 10_000_000
+_SMALL_SAMPLE = 2**15
 
 
 class Contextual:
@@ -48,8 +49,8 @@ def _eager_on_cpu(x: Tensor) -> bool:
 
 
 def _alone(x: Tensor) -> bool:
-    """Whether this is one sample on a CPU, for which the fewest operations win over the least arithmetic."""
-    return _eager_on_cpu(x) and x.shape[0] == 1
+    """Whether this is one small sample on a CPU, for which the fewest operations win over the least arithmetic."""
+    return _eager_on_cpu(x) and x.shape[0] == 1 and x.numel() <= _SMALL_SAMPLE
 
 
 def _padded(x: Tensor, margins: list[tuple[int, int]], value: float = 0.0) -> Tensor:

@@ -1,6 +1,8 @@
 """The `twinzoo` command. Exit status: 0 success, 1 a check found a difference, 2 bad input or usage."""
 
+import atexit
 import functools
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -80,4 +82,6 @@ for _name, _command in COMMANDS.items():
 def main() -> None:
     # Redirected output is a spec file or a table, which twinzoo reads as UTF-8 under any locale.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    # Collecting a framework's objects on the way out would take a quarter of a short command's time.
+    atexit.register(gc.freeze)
     app(prog_name="twinzoo")
