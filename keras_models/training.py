@@ -38,18 +38,18 @@ class Trainer:
         # On a CPU, XLA speeds up dense layers and slows down everything that slides over an image.
         sliding = start.spec.has(L.Convolution, L.Pool)
         self._xla = self.worker.count == 1 and not (sliding and device.startswith("cpu"))
-        self._function: Callable[..., Any] | None = None
+        self._functions: dict[bool, Callable[..., Any]] = {}
         self._capacity: dict[int, int] = {}
 
     def run(self, block: Block) -> np.ndarray:
         """Take the block's steps. Returns each one's loss terms, from before its update."""
         with tf.device(self.device), distributed.noticing_lost_workers():
             batches = self._batches(block)
-            if self.worker.count > 1:
-                # The strategy cannot put its collective operations inside a loop of the graph.
-                step = self._compiled(distributed.replicate(self._step), _nth(batches, 0), open_axes=1)
+            # The strategy cannot put its collective operations inside a loop of the graph.
+            if self.worker.count > 1 or (self._xla and self._is_leftover(block)):
+                step = self._compiled(_nth(batches, 0), looped=False)
                 return np.stack([step(_nth(batches, number)) for number in range(len(block))])
-            steps = self._compiled(self._steps, batches | {"count": np.int64(len(block))}, open_axes=2)
+            steps = self._compiled(batches | {"count": np.int64(len(block))}, looped=True)
             return steps(batches | {"count": np.int64(len(block))}).numpy()[: len(block)]
 
     def gradients(self, block: Block) -> tuple[np.ndarray, Weights]:
@@ -89,15 +89,23 @@ class Trainer:
             | {"rate": block.rates[steps], "step": (block.first_step + steps).astype(np.float64)}
         )
 
-    def _compiled(self, function: Callable[..., Any], example: dict[str, Any], open_axes: int) -> Callable[..., Any]:
-        """Traced once, for blocks of any length and batches of any size."""
-        if self._function is None:
+    def _is_leftover(self, block: Block) -> bool:
+        """Whether this is an epoch's short last batch, which is not worth another compilation by XLA."""
+        usual = self.model.spec.recipe.batch_size
+        return len(block) == 1 and usual != "full" and block.batch_size < usual
+
+    def _compiled(self, example: dict[str, Any], looped: bool) -> Callable[..., Any]:
+        """A block's steps or one step. Traced once, for blocks of any length and batches of any size."""
+        if looped not in self._functions:
             signature = {
-                name: tf.TensorSpec([None if axis < open_axes else n for axis, n in enumerate(v.shape)], v.dtype)
+                name: tf.TensorSpec([None if axis <= looped else n for axis, n in enumerate(v.shape)], v.dtype)
                 for name, v in example.items()
             }
-            self._function = tf.function(function, [signature], autograph=False, jit_compile=self._xla)
-        return self._function
+            step = distributed.replicate(self._step) if self.worker.count > 1 else self._step
+            self._functions[looped] = tf.function(
+                self._steps if looped else step, [signature], autograph=False, jit_compile=self._xla and looped
+            )
+        return self._functions[looped]
 
     def _steps(self, batches: Batch) -> tf.Tensor:
         stacks = {name: values for name, values in batches.items() if name != "count"}
