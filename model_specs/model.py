@@ -132,6 +132,11 @@ class ModelSpec(Record):
         return sum(node.multiply_adds for node in self.nodes)
 
     @property
+    def largest_tensor(self) -> int:
+        """The values in one sample's input or largest layer output."""
+        return max(map(math.prod, (self.input_shape, *(node.output_shape for node in self.nodes))))
+
+    @property
     def weight_shapes(self) -> dict[str, Shape]:
         """Every tensor of a checkpoint, by its name there."""
         return {f"{node.name}.{role}": shape for node in self.nodes for role, shape in node.weight_shapes.items()}

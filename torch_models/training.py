@@ -1,6 +1,7 @@
 """The training step."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from typing import Any
 
@@ -12,6 +13,7 @@ from model_specs.block import Block
 from model_specs.checkpoint import Checkpoint
 from model_specs.context import Context
 from model_specs.initial import Weights
+from model_specs.layers import BatchNorm
 from model_specs.recipe import Precision
 from model_specs.workers import Worker
 from torch_models import distributed
@@ -19,6 +21,11 @@ from torch_models.checkpoints import assign, fetch, from_checkpoint, named_weigh
 from torch_models.layout import channels_first
 from torch_models.models import Model
 from torch_models.optimizers import Optimizer
+
+PASS_VALUES = 2**22
+"""Values in the largest layer output of one pass on a CPU. Past this, caches miss and memory is faulted in anew."""
+_FEW_PARAMETERS = 2**21
+"""With more, adding up the gradients of several passes costs more than they save."""
 
 Batch = dict[str, Tensor]
 Step = Callable[[Batch], tuple[Tensor, list[Tensor]]]
@@ -124,18 +131,35 @@ class Trainer:
         shared = (lambda mean: distributed.sum_over_workers(mean * share), batch_size) if self.worker.count > 1 else ()
         casting = torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False) if self.mixed else nullcontext()
 
-        def step(batch: Batch) -> tuple[Tensor, list[Tensor]]:
+        passes = self._passes(batch_size)
+
+        def accumulate(batch: Batch, factors: Tensor) -> Tensor:
             given = {name: channels_first(values) for name, values in batch.items()}
             x, y, number = given.pop("x") / divisor, given.pop("y", None), given.pop("step", None)
-            for weight in weights:
-                weight.grad = None
             with casting:
                 terms = self._objective(Context(True, given, number, *shared), x, y)
-            terms.backward(upstream)
+            terms.backward(factors)
+            return terms.detach()
+
+        def step(batch: Batch) -> tuple[Tensor, list[Tensor]]:
+            for weight in weights:
+                weight.grad = None
+            if passes == 1:
+                terms = accumulate(batch, upstream)
+            else:
+                terms = torch.stack([accumulate(p, upstream * part) * part for p, part in _split(batch, passes)]).sum(0)
             gradients: Any = [weight.grad for weight in weights]
-            return terms.detach(), gradients
+            return terms, gradients
 
         return step
+
+    def _passes(self, batch_size: int) -> int:
+        """A large batch goes through in parts, unless its rows depend on each other or on other workers."""
+        spec = self.model.spec
+        coupled = self.worker.count > 1 or spec.has(BatchNorm) or spec.objective.sparsity_weight
+        if coupled or self.device.type != "cpu" or spec.parameter_count > _FEW_PARAMETERS:
+            return 1
+        return min(math.ceil(batch_size * spec.largest_tensor / PASS_VALUES), batch_size)
 
     def _record(self, step: Step, example: Batch) -> Step:
         """The step as a CUDA graph, whose replay launches all of its kernels at once."""
@@ -157,3 +181,10 @@ class Trainer:
             return terms.clone(), gradients
 
         return replay
+
+
+def _split(batch: Batch, count: int) -> Iterator[tuple[Batch, float]]:
+    """Nearly equal parts, each with its share of the rows."""
+    for number in range(count):
+        rows, share = Worker(number, count).portion(len(batch["x"]))
+        yield {name: values[rows] if values.ndim else values for name, values in batch.items()}, share

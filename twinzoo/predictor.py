@@ -1,6 +1,5 @@
 """A trained model of either side, on NumPy arrays. Evaluation, prediction and pictures all go through it."""
 
-import math
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -86,8 +85,7 @@ class Predictor:
 
     @cached_property
     def batch_size(self) -> int:
-        shapes = [self.spec.input_shape, *(node.output_shape for node in self.spec.nodes)]
-        return min(max(self._side.inference.BATCH_VALUES // max(map(math.prod, shapes)), 1), 2048)
+        return min(max(self._side.inference.BATCH_VALUES // self.spec.largest_tensor, 1), 2048)
 
     def set_weights(self, weights: Weights) -> None:
         self._side.checkpoints.set_weights(self.model, weights)

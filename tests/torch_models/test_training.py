@@ -8,6 +8,7 @@ from torch.optim import lr_scheduler
 
 from model_specs.block import Block
 from model_specs.checkpoint import Checkpoint
+from model_specs.randomness import draw_noise
 from tests.support import images, widest_gap
 from torch_models.checkpoints import from_checkpoint, to_checkpoint
 from torch_models.training import Trainer
@@ -53,3 +54,28 @@ def test_steps_are_those_of_torch_optim(name, schedule):
         optimizer.step()
         scheduler.step()
     assert widest_gap(trainer.state()["weights"], to_checkpoint(net).weights) < 1e-11
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "passes"),
+    [
+        ("conv_vae", {"kl_warmup_steps": 5, "dropout": 0.2, "l2": 0.1}, [2, 2, 3]),
+        ("cnn", {}, [2, 2, 3]),
+        ("cnn", {"batch_norm": True}, [7]),
+        ("sparse_ae", {}, [7]),
+    ],
+)
+def test_a_large_batch_in_parts_gives_the_whole_batchs_gradients(name, options, passes, monkeypatch):
+    start = Checkpoint.fresh(name, input_shape=(8, 8, 1), **options)
+    noise = {key: values[None] for key, values in draw_noise(start.spec, 7, 0).items()}
+    labels = np.arange(7) if name == "cnn" else None
+    block = Block(images(7, (8, 8, 1)), labels, np.arange(7)[None], noise, np.zeros(1), 0)
+    terms, gradients = Trainer(start, "float64", "cpu").gradients(block)
+
+    monkeypatch.setattr("torch_models.training.PASS_VALUES", 3 * start.spec.largest_tensor)
+    trainer, seen = Trainer(start, "float64", "cpu"), []
+    next(trainer.model.children()).register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
+    terms_in_parts, gradients_in_parts = trainer.gradients(block)
+    assert seen == passes
+    np.testing.assert_allclose(terms_in_parts, terms, rtol=1e-12)
+    assert widest_gap(gradients_in_parts, gradients) < 1e-12
