@@ -38,7 +38,7 @@ class Trainer:
         # On a CPU, XLA speeds up dense layers and slows down everything that slides over an image.
         sliding = start.spec.has(L.Convolution, L.Pool)
         self._xla = self.worker.count == 1 and not (sliding and device.startswith("cpu"))
-        self._functions: dict[bool, Callable[..., Any]] = {}
+        self._functions: dict[int, Callable[..., Any]] = {}
         self._capacity: dict[int, int] = {}
 
     def run(self, block: Block) -> np.ndarray:
@@ -47,10 +47,11 @@ class Trainer:
             batches = self._batches(block)
             # The strategy cannot put its collective operations inside a loop of the graph.
             if self.worker.count > 1 or (self._xla and self._is_leftover(block)):
-                step = self._compiled(_nth(batches, 0), looped=False)
+                one = distributed.replicate(self._step) if self.worker.count > 1 else self._step
+                step = self._compiled(one, _nth(batches, 0), open_axes=1, xla=False)
                 return np.stack([step(_nth(batches, number)) for number in range(len(block))])
-            steps = self._compiled(batches | {"count": np.int64(len(block))}, looped=True)
-            return steps(batches | {"count": np.int64(len(block))}).numpy()[: len(block)]
+            counted = batches | {"count": np.int64(len(block))}
+            return self._compiled(self._steps, counted, open_axes=2, xla=self._xla)(counted).numpy()[: len(block)]
 
     def gradients(self, block: Block) -> tuple[np.ndarray, Weights]:
         """The loss terms and gradients of the block's first step, which is not taken."""
@@ -94,18 +95,17 @@ class Trainer:
         usual = self.model.spec.recipe.batch_size
         return len(block) == 1 and usual != "full" and block.batch_size < usual
 
-    def _compiled(self, example: dict[str, Any], looped: bool) -> Callable[..., Any]:
-        """A block's steps or one step. Traced once, for blocks of any length and batches of any size."""
-        if looped not in self._functions:
+    def _compiled(
+        self, function: Callable[..., Any], example: dict[str, Any], open_axes: int, xla: bool
+    ) -> Callable[..., Any]:
+        """Traced once for each number of open axes: one for a step's batch size, two for a block's length too."""
+        if open_axes not in self._functions:
             signature = {
-                name: tf.TensorSpec([None if axis <= looped else n for axis, n in enumerate(v.shape)], v.dtype)
+                name: tf.TensorSpec([None if axis < open_axes else n for axis, n in enumerate(v.shape)], v.dtype)
                 for name, v in example.items()
             }
-            step = distributed.replicate(self._step) if self.worker.count > 1 else self._step
-            self._functions[looped] = tf.function(
-                self._steps if looped else step, [signature], autograph=False, jit_compile=self._xla and looped
-            )
-        return self._functions[looped]
+            self._functions[open_axes] = tf.function(function, [signature], autograph=False, jit_compile=xla)
+        return self._functions[open_axes]
 
     def _steps(self, batches: Batch) -> tf.Tensor:
         stacks = {name: values for name, values in batches.items() if name != "count"}

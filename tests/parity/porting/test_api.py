@@ -68,7 +68,7 @@ def test_a_bad_example_is_named(example, message):
 
 
 def test_a_port_that_does_not_run_is_reported_with_its_own_error():
-    with pytest.raises(InputError, match=r"As \[\(3, 4\)\]: .*mat1 and mat2 .* `torch_inputs`"):
+    with pytest.raises(InputError, match=r"As \[\(3, 4\)\]: (addmm: )?mat1 and mat2 .* `torch_inputs`"):
         compare(chain((4,), layers.Dense(2)), port(nn.Linear(5, 2)), batch(4))
 
 

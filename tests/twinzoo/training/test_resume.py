@@ -176,3 +176,9 @@ def test_reading_options_stay_and_another_table_is_refused(tmp_path):
     assert train(data=table, epochs=2, resume=True, **options).settings.preprocessing.columns == ("a", "c")
     with pytest.raises(twinzoo.InputError, match=r"shape \(2,\) and this has \(1,\)"):
         train(data=table, resume=True, reading={"ignore": "c"}, **options)
+
+
+def test_a_dense_models_short_last_batch_is_the_same_on_both_sides():
+    """Keras runs it without XLA, and the batches before it with."""
+    options = {"model": "mlp", "data": "digits", "max_rows": 70, "batch_size": 16, "epochs": 3, "precision": "float64"}
+    assert gap(*(train(framework, **options) for framework in FRAMEWORKS)) < 1e-9
